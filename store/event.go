@@ -1,0 +1,62 @@
+package store
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/tools"
+)
+
+// Event is one thing that happened in a session.
+type Event struct {
+	// Seq counts the session's events from one, without gaps.
+	Seq  int64     `json:"seq"`
+	Time time.Time `json:"time"`
+	Kind EventKind `json:"kind"`
+	Turn string    `json:"turn,omitempty"`
+
+	Key       string       `json:"key,omitempty"`
+	Tool      string       `json:"tool,omitempty"`
+	Effect    tools.Effect `json:"effect,omitempty"`
+	Arguments string       `json:"arguments,omitempty"`
+	Interrupt string       `json:"interrupt,omitempty"`
+	Status    string       `json:"status,omitempty"`
+	Text      string       `json:"text,omitempty"`
+	// By is the person, or the "reconciler", behind a Status.
+	By string `json:"by,omitempty"`
+}
+
+// EventKind says which fields of an Event are set.
+type EventKind string
+
+// The kinds of event.
+const (
+	// EventTurn: a turn has the given Status. Text is its error, if any.
+	EventTurn EventKind = "turn"
+	// EventText: the model said Text on its way to calling tools.
+	EventText EventKind = "text"
+	// EventRetry: a model call or a tool call failed and will be tried again.
+	EventRetry EventKind = "retry"
+	// EventCall: a call has the given Status. Arguments and Text, its result,
+	// are excerpts.
+	EventCall EventKind = "call"
+	// EventInterrupt: an interrupt opened, with its kind in Text, or it has the
+	// resolution in Status.
+	EventInterrupt EventKind = "interrupt"
+)
+
+// LastEvent returns the Seq of the session's newest event, or zero.
+func (tx *Tx) LastEvent() int64 {
+	return tx.number(`SELECT COALESCE(MAX(seq), 0) FROM events WHERE tenant = $1 AND session = $2`, tx.session)
+}
+
+// Emit adds an event, and sets its Seq.
+func (tx *Tx) Emit(e Event) {
+	e.Seq = tx.LastEvent() + 1
+	tx.exec(`INSERT INTO events (tenant, session, seq, doc) VALUES ($1, $2, $3, $4)`, tx.session, e.Seq, tx.encode(e))
+}
+
+// Events lists up to limit events that follow the given Seq.
+func (tx *Tx) Events(after int64, limit int) []*Event {
+	return all[Event](tx, `SELECT doc FROM events WHERE tenant = $1 AND session = $2 AND seq > $3 ORDER BY seq LIMIT $4`,
+		tx.session, after, limit)
+}
