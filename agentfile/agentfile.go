@@ -1,0 +1,172 @@
+// Package agentfile reads an agent from agent.yaml. docs/agent-file.md describes
+// the format.
+package agentfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/field"
+	"github.com/onceward/onceward/internal/template"
+	"github.com/onceward/onceward/internal/yamljson"
+	"github.com/onceward/onceward/tools"
+)
+
+const maxFile = 4 << 20
+
+// File is a loaded agent file.
+type File struct {
+	// Path is absolute.
+	Path  string
+	Agent *onceward.Agent
+
+	name      string
+	source    *yamljson.Document
+	variables []string
+}
+
+// Load reads and checks an agent file. Its errors are onceward.ErrInvalid, and
+// name the file, the line and the fix.
+func Load(path string) (*File, error) {
+	f := &File{name: path}
+	if err := f.load(); err != nil {
+		return nil, f.Locate(err)
+	}
+	return f, nil
+}
+
+func (f *File) load() (err error) {
+	if f.Path, err = filepath.Abs(f.name); err != nil {
+		return err
+	}
+	source, err := read(f.Path)
+	if err != nil {
+		return err
+	}
+	if f.source, err = yamljson.Parse(source); err != nil {
+		return err
+	}
+	doc, err := decode(f.source.JSON)
+	if err != nil {
+		return err
+	}
+	if f.Agent, err = f.agent(doc); err != nil {
+		return err
+	}
+	_, err = f.Agent.Check()
+	return err
+}
+
+func read(path string) ([]byte, error) {
+	file, err := os.Open(path) //nolint:gosec // The user names their own file.
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, errors.New(`there is no such file; "starter init" writes one`)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	source, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if len(source) > maxFile {
+		return nil, fmt.Errorf("the file is over the limit of %d MiB", maxFile>>20)
+	}
+	return source, err
+}
+
+func (f *File) agent(doc document) (agent *onceward.Agent, err error) {
+	agent = &onceward.Agent{
+		Name: doc.Name, Instructions: doc.Instructions, MaxSteps: int(doc.MaxSteps), MaxDenials: int(doc.MaxDenials),
+		ModelAttempts: int(doc.Model.MaxAttempts), ModelTimeout: time.Duration(doc.Model.Timeout),
+		Approvers: doc.Approvers, UnsignedDecisions: doc.UnsignedDecisions,
+	}
+	if agent.Model, err = f.model(doc.Model); err != nil {
+		return nil, field.In(err, "model")
+	}
+	for i, entry := range doc.Tools {
+		tool, err := f.tool(entry)
+		if err != nil {
+			return nil, field.In(err, "tools", i)
+		}
+		agent.Tools = append(agent.Tools, tool)
+	}
+	if hook := doc.Webhook; hook != nil {
+		f.uses(hook.URL, hook.Secret)
+		// If a variable is missing, CheckEnvironment keeps a worker from starting.
+		if values, err := expand(hook.URL, hook.Secret); err == nil {
+			agent.Webhook = &onceward.Webhook{URL: values[0], Secret: values[1]}
+		} else if errors.Is(err, template.ErrAbsent) {
+			return nil, field.Errorf("webhook", "%w; write a variable as ${NAME}", err)
+		}
+	}
+	return agent, nil
+}
+
+// uses notes the environment variables in templates.
+func (f *File) uses(templates ...string) {
+	for _, text := range templates {
+		_, variables := template.Names(text)
+		f.variables = append(f.variables, variables...)
+	}
+}
+
+// expand fills the environment variables of templates that are about no call.
+func expand(templates ...string) (values []string, err error) {
+	values = make([]string, len(templates))
+	for i, text := range templates {
+		if values[i], err = template.For(tools.Call{}).Expand(text, nil); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// CheckEnvironment names the variables that the file uses and this process lacks.
+// Only a worker needs them.
+func (f *File) CheckEnvironment() error {
+	unset := slices.DeleteFunc(slices.Clone(f.variables), func(name string) bool { return os.Getenv(name) != "" })
+	if slices.Sort(unset); len(unset) == 0 {
+		return nil
+	}
+	return f.Locate(fmt.Errorf("its worker needs %s set in the environment", strings.Join(slices.Compact(unset), " and ")))
+}
+
+// StartWorker is Client.StartWorker after CheckEnvironment, with any mistake in the
+// agent located in the file.
+func (f *File) StartWorker(ctx context.Context, client *onceward.Client, options onceward.WorkerOptions) (*onceward.Worker, error) {
+	if err := f.CheckEnvironment(); err != nil {
+		return nil, err
+	}
+	worker, err := client.StartWorker(ctx, f.Agent, options)
+	if errors.Is(err, onceward.ErrInvalid) {
+		return nil, f.Locate(err)
+	}
+	return worker, err
+}
+
+// Locate adds the file, and the line if there is one, to an error about its agent.
+func (f *File) Locate(err error) error {
+	place := f.name
+	if mistake, ok := errors.AsType[*field.Error](err); ok && f.source != nil {
+		var path []string
+		for _, step := range mistake.Path {
+			path = append(path, fmt.Sprint(step))
+		}
+		at := f.source.Position(path)
+		place, err = fmt.Sprintf("%s:%d:%d", place, at.Line, at.Column), mistake
+	} else if syntax, ok := errors.AsType[*yamljson.Error](err); ok {
+		place, err = fmt.Sprintf("%s:%d:%d", place, syntax.Line, syntax.Column), errors.New(syntax.Reason)
+	}
+	return invalid{fmt.Errorf("%s: %w", place, err)}
+}
+
+type invalid struct{ error }
+
+func (e invalid) Unwrap() []error { return []error{e.error, onceward.ErrInvalid} }

@@ -1,0 +1,102 @@
+package agentfile
+
+import "encoding/json"
+
+// These types are the file format. A field is required unless it says omitzero,
+// and its jsonschema tag is its documentation.
+
+type document struct {
+	Name              string       `json:"name" jsonschema:"The agent's durable name. Sessions and the task queue refer to it."`
+	Model             modelEntry   `json:"model"`
+	Instructions      string       `json:"instructions,omitzero" jsonschema:"The system prompt."`
+	MaxSteps          count        `json:"max_steps,omitzero" jsonschema:"Model calls in one turn. Default 50."`
+	MaxDenials        count        `json:"max_denials,omitzero" jsonschema:"Refusals of a tool in one turn before people are no longer asked. Default 3."`
+	Approvers         names        `json:"approvers,omitzero" jsonschema:"People, and groups as group:finance. Default: the local user, on the embedded Temporal only."`
+	UnsignedDecisions bool         `json:"unsigned_decisions,omitzero" jsonschema:"Lets anyone who can signal Temporal decide."`
+	Webhook           *webhookItem `json:"webhook,omitzero" jsonschema:"Told when an interrupt waits, is about to expire or is settled."`
+	Tools             []toolEntry  `json:"tools,omitzero"`
+}
+
+type webhookItem struct {
+	URL    string `json:"url"`
+	Secret string `json:"secret" jsonschema:"The Standard Webhooks secret, as ${VARIABLE}."`
+}
+
+type toolEntry struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitzero"`
+	Input       json.RawMessage `json:"input,omitzero" jsonschema:"The JSON Schema of the arguments."`
+	Output      json.RawMessage `json:"output,omitzero" jsonschema:"The JSON Schema of the output."`
+	HTTP        *httpEntry      `json:"http,omitzero"`
+	toolSettings
+}
+
+// toolSettings is what tools of every source can be given.
+type toolSettings struct {
+	Effect      keyword         `json:"effect,omitzero" jsonschema:"read_only, idempotent or irreversible."`
+	Timeout     duration        `json:"timeout,omitzero" jsonschema:"For one attempt. Default 30s."`
+	MaxAttempts count           `json:"max_attempts,omitzero" jsonschema:"Default 5. An irreversible tool has one."`
+	Inline      keyword         `json:"inline,omitzero" jsonschema:"auto, or never to keep a quick read a regular activity."`
+	Hidden      bool            `json:"hidden,omitzero" jsonschema:"Keeps the tool from the model, so that only an undo can call it."`
+	BusinessKey names           `json:"business_key,omitzero" jsonschema:"The arguments that identify what a write acts on. They narrow the hold after an unknown outcome."`
+	Approval    approvalEntry   `json:"approval,omitzero"`
+	Preview     *previewEntry   `json:"preview,omitzero" jsonschema:"Live state that approvers see and that their approval is bound to."`
+	Reconcile   *reconcileEntry `json:"reconcile,omitzero" jsonschema:"Finds out what became of a write whose answer was lost."`
+	Verify      *verifyEntry    `json:"verify,omitzero" jsonschema:"Checks an idempotent write's success."`
+	Undo        *undoEntry      `json:"undo,omitzero" jsonschema:"How to compensate the write."`
+}
+
+type requestEntry struct {
+	Method  string            `json:"method,omitzero"`
+	URL     string            `json:"url" jsonschema:"{order} is an argument, {$key} the idempotency key, and ${NAME} an environment variable."`
+	Query   map[string]string `json:"query,omitzero"`
+	Headers map[string]string `json:"headers,omitzero"`
+	Body    json.RawMessage   `json:"body,omitzero" jsonschema:"A JSON template. Default: the arguments."`
+	Form    map[string]string `json:"form,omitzero" jsonschema:"A URL-encoded body."`
+}
+
+type httpEntry struct {
+	requestEntry
+	Refusals []int `json:"refusals,omitzero" jsonschema:"More statuses that mean that nothing was applied."`
+}
+
+// approvalEntry may also be written as its when alone.
+type approvalEntry approvalFields
+
+type approvalFields struct {
+	When             string      `json:"when,omitzero" jsonschema:"always, never, or CEL over args. Default always."`
+	Approvers        names       `json:"approvers,omitzero"`
+	Quorum           count       `json:"quorum,omitzero" jsonschema:"How many different approvers. Default 1."`
+	ExcludeRequester bool        `json:"exclude_requester,omitzero" jsonschema:"Bars whoever has written to the session from approving."`
+	Tiers            []tierEntry `json:"tiers,omitzero" jsonschema:"Other approvers, or more, for some calls."`
+	Expires          expiry      `json:"expires,omitzero" jsonschema:"How long the request waits, or never. Default 7d."`
+	ValidFor         duration    `json:"valid_for,omitzero" jsonschema:"How soon after it is approved the call must start. Default 24h."`
+}
+
+type tierEntry struct {
+	When      string `json:"when" jsonschema:"CEL over args."`
+	Approvers names  `json:"approvers,omitzero"`
+	Quorum    count  `json:"quorum,omitzero"`
+}
+
+type previewEntry struct {
+	HTTP requestEntry `json:"http"`
+	Show string       `json:"show,omitzero" jsonschema:"A template in which {$found} is the answer. Default: the whole answer."`
+}
+
+type reconcileEntry struct {
+	HTTP       requestEntry `json:"http" jsonschema:"200 means applied, and 404 not applied."`
+	Settle     duration     `json:"settle,omitzero" jsonschema:"How long the downstream can take to show a write. Without it, not applied goes to a person."`
+	Applied    string       `json:"applied,omitzero" jsonschema:"CEL over args, key and found, for an endpoint that answers 200 either way."`
+	NotApplied string       `json:"not_applied,omitzero" jsonschema:"CEL over args, key and found."`
+}
+
+type verifyEntry struct {
+	HTTP   requestEntry `json:"http"`
+	Expect string       `json:"expect,omitzero" jsonschema:"CEL over args, key, output and found."`
+}
+
+type undoEntry struct {
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments" jsonschema:"A JSON template over the write's arguments, {$key} and {$output}."`
+}

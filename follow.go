@@ -1,0 +1,142 @@
+package onceward
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/store"
+)
+
+// Event is one thing that happened in a session.
+type Event = store.Event
+
+// Cursor is a place from which to follow a session.
+type Cursor struct {
+	Session string `json:"session"`
+	// Turn is the turn to wait for. Empty means all that are open.
+	Turn string `json:"turn,omitempty"`
+	// After is the Seq of the last event that has been seen.
+	After int64 `json:"after"`
+}
+
+const (
+	eventPage = 500
+	// watchdog is how long a running session may be silent before Follow asks
+	// Temporal whether its workflow is still there.
+	watchdog = 2 * time.Second
+	// settleTime is how long Follow gives a workflow to finish what it has in hand,
+	// such as a decision sent during an outage, before it reports that it waits.
+	settleTime = 10 * time.Second
+)
+
+// Wait is Follow for all of a session's open turns, with no events.
+func (c *Client) Wait(ctx context.Context, session string) (*Session, error) {
+	return c.Follow(ctx, Cursor{Session: session}, nil)
+}
+
+// Follow returns when the cursor's turn has ended or needs a person. Until then
+// it passes each of the session's events to onEvent, which may be nil, in order
+// and once. To stop following leaves the turn running.
+func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (*Session, error) {
+	changed, stop := c.store.Watch(ctx, from.Session)
+	defer stop()
+	f := follower{Client: c, at: from, onEvent: onEvent}
+	for silent := false; ; {
+		summary, due, err := f.catchUp(ctx)
+		if err != nil {
+			return nil, err
+		}
+		pause, err := f.patience(ctx, summary, due, silent)
+		if err != nil {
+			return nil, err
+		}
+		if pause == 0 {
+			// An event in between means that the verdict above is out of date.
+			session, err := c.session(ctx, f.at)
+			if err != nil || session.Cursor.After == f.at.After {
+				return session, err
+			}
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-changed:
+			silent = false
+		case <-time.After(pause):
+			silent = true
+		}
+	}
+}
+
+type follower struct {
+	*Client
+	at      Cursor
+	onEvent func(Event)
+	// since is when the last event came, and rechecked when the workflow was last
+	// asked to compare itself with the store.
+	since, rechecked time.Time
+}
+
+// catchUp delivers new events, and returns the state that they lead to and whether
+// a worker still has something to do about what waits.
+func (f *follower) catchUp(ctx context.Context) (summary Summary, due bool, err error) {
+	for more := true; more && err == nil; {
+		var events []*store.Event
+		last := f.at.After
+		err = f.view(ctx, f.at.Session, func(tx *store.Tx, s *store.Session) {
+			if last = tx.LastEvent(); f.onEvent != nil {
+				events = tx.Events(f.at.After, eventPage)
+			}
+			if more = len(events) == eventPage; more {
+				last = events[eventPage-1].Seq
+				return
+			}
+			summary = f.summarize(tx, s, f.at.Turn)
+			pending := tx.Inbox(Filter{Session: s.ID})
+			due = s.Closing && !s.Closed && len(pending) == 0 ||
+				slices.ContainsFunc(pending, func(i *Interrupt) bool { return i.ExpiresAt != nil && time.Now().After(*i.ExpiresAt) })
+		})
+		if err != nil {
+			break
+		}
+		for _, event := range events {
+			f.onEvent(*event)
+		}
+		if last != f.at.After || f.since.IsZero() {
+			f.at.After, f.since = last, time.Now()
+		}
+	}
+	if err == nil && f.at.Turn != "" && summary.Turn == "" {
+		err = errorf(ErrNotFound, "session %q has no turn %q", f.at.Session, f.at.Turn)
+	}
+	return summary, due, err
+}
+
+// patience says how long to wait for more. Zero means that there is no more.
+func (f *follower) patience(ctx context.Context, summary Summary, due, silent bool) (time.Duration, error) {
+	if summary.Status == Running && !silent {
+		return watchdog, nil
+	}
+	if summary.Status != Running && summary.Status != Waiting && !due {
+		return 0, nil
+	}
+	glanceCtx, cancel := context.WithTimeout(ctx, glance)
+	defer cancel()
+	busy, err := f.inspect(glanceCtx, f.at.Session)
+	switch {
+	case errors.Is(err, ErrConflict):
+		return 0, err
+	case summary.Status == Running:
+		if err == nil && !busy && time.Since(f.rechecked) > time.Minute {
+			f.rechecked = time.Now()
+			_ = f.recheck(glanceCtx, f.at.Session) // It is tried again.
+		}
+		return watchdog, nil
+	case (busy || due) && time.Since(f.since) < settleTime:
+		return min(max(time.Since(f.since)/4, 5*time.Millisecond), 250*time.Millisecond), nil
+	}
+	return 0, nil
+}

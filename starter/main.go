@@ -1,0 +1,49 @@
+// Command starter starts, follows and decides Onceward sessions.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/onceward/onceward/internal/cli"
+)
+
+func main() {
+	a := &app{out: os.Stdout, log: os.Stderr}
+	root := &cobra.Command{
+		Use:   "starter",
+		Short: "Start, follow and decide agent sessions",
+		Long: `Start, follow and decide agent sessions. New here? Try "starter demo".
+
+Temporal is the one that TEMPORAL_ADDRESS or the Temporal profile names. With neither,
+it runs embedded in ONCEWARD_HOME, and starter hosts whatever is not running.
+
+Exit codes: 0 done, accepted or listed; 1 failed or refused; 2 bad usage or
+configuration; 3 still waiting.`,
+		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+	}
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "print one JSON value, and ask nothing")
+	flags.StringVar(&a.key, "key", "", "the `name` or file of the key to sign with (default $ONCEWARD_KEY, else your user name)")
+	a.terminal = term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+
+	cobra.EnableCommandSorting = false
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Get started", []*cobra.Command{a.demoCommand(), a.initCommand(), a.checkCommand()}},
+		{"Sessions", []*cobra.Command{a.runCommand(), a.waitCommand(), a.listCommand(), a.showCommand(), a.cancelCommand(), a.closeCommand(), a.undoCommand()}},
+		{"Decisions", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.respondCommand(), a.restartCommand(), a.resolveCommand()}},
+		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.exportCommand(), a.verifyCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	cli.Main(root)
+}

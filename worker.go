@@ -1,0 +1,145 @@
+package onceward
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/onceward/onceward/activities"
+	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/catalog"
+	"github.com/onceward/onceward/internal/field"
+	"github.com/onceward/onceward/internal/webhook"
+	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/workflows"
+)
+
+// WorkerOptions adjusts a Worker.
+type WorkerOptions struct {
+	// Drain is how long Stop waits for running writes before it cancels them with
+	// tools.ErrShutdown. Zero means until their own timeouts.
+	Drain time.Duration
+	// Guest marks a worker that runs only for the length of a command, so that
+	// HasWorker does not count on it.
+	Guest bool
+	// Interceptors are added to the Temporal worker.
+	Interceptors []interceptor.WorkerInterceptor
+}
+
+// Worker runs the sessions of one agent, for every tenant.
+type Worker struct {
+	temporal   worker.Worker
+	activities *activities.Activities
+	drain      time.Duration
+	// cleanup runs last in Stop.
+	cleanup []func()
+	stop    sync.Once
+}
+
+// StartWorker checks the agent and starts taking its work.
+func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOptions) (*Worker, error) {
+	compiled, err := c.compile(agent)
+	if err != nil {
+		return nil, fmt.Errorf("agent %s: %w", agent.Name, err)
+	}
+	w := &Worker{drain: options.Drain}
+	if w.drain == 0 {
+		for _, tool := range compiled.Tools {
+			w.drain = max(w.drain, tool.WithDefaults().Timeout+time.Second)
+		}
+	}
+	hostname, _ := os.Hostname()
+	w.activities = activities.New(activities.Config{
+		Agent: compiled, Store: c.store, Temporal: c.temporal, Converter: c.options.DataConverter, Logger: c.logger,
+		Worker: fmt.Sprintf("%d@%s", os.Getpid(), cmp.Or(hostname, "unknown")),
+	})
+	w.temporal = worker.New(c.temporal, wire.TaskQueue(agent.Name), worker.Options{
+		Interceptors:                     options.Interceptors,
+		WorkerStopTimeout:                w.drain + 5*time.Second,
+		MaxHeartbeatThrottleInterval:     activities.HeartbeatInterval * 9 / 10,
+		StickyScheduleToStartTimeout:     time.Second,
+		MaxConcurrentWorkflowTaskPollers: 8,
+		MaxConcurrentActivityTaskPollers: 4,
+		// The workflow never blocks. On a starved machine the default of a second
+		// would fail its tasks all the same.
+		DeadlockDetectionTimeout: time.Minute,
+	})
+	w.temporal.RegisterWorkflowWithOptions(workflows.Session, workflow.RegisterOptions{Name: wire.Workflow})
+	w.activities.Register(w.temporal)
+
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := w.temporal.Start(); err != nil {
+		return nil, c.unreachable(err)
+	}
+	if agent.Webhook != nil {
+		endpoint, _ := webhook.New(agent.Webhook.URL, agent.Webhook.Secret) // compile checked it.
+		w.cleanup = append(w.cleanup, endpoint.Serve(c.store, agent.Name, c.logger))
+	}
+	if presence := c.presence(agent.Name); !options.Guest && presence.RLock() == nil {
+		w.cleanup = append(w.cleanup, func() { _ = presence.Close() })
+	}
+	return w, nil
+}
+
+// compile is Agent.compile with the checks that depend on where the agent runs.
+func (c *Client) compile(agent *Agent) (*catalog.Agent, error) {
+	var approvers []string
+	if c.Embedded() {
+		approvers = []string{LocalUser()}
+	}
+	compiled, err := agent.compile(approvers)
+	if err != nil || agent.UnsignedDecisions {
+		return compiled, err
+	}
+	for i, tool := range compiled.Tools {
+		policy := tool.Approval
+		base := len(policy.Approvers) == 0 && policy.When.String() != approval.Never().String()
+		if base || slices.ContainsFunc(policy.Tiers, func(t approval.Tier) bool { return len(t.Approvers) == 0 }) {
+			return nil, errorf(ErrInvalid, "%w", field.In(fmt.Errorf(
+				`%s needs approval and has no approver; make a key with "starter keys new NAME" and add "approvers: [NAME]" to the agent`, tool.Name), "tools", i))
+		}
+	}
+	return compiled, nil
+}
+
+// Stop takes no more work, interrupts model calls and reads, which another worker
+// will repeat, and waits for running writes to end and be recorded.
+func (w *Worker) Stop() {
+	w.stop.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), w.drain)
+		defer cancel()
+		var stopping sync.WaitGroup
+		stopping.Go(w.temporal.Stop)
+		w.activities.Drain(ctx)
+		stopping.Wait()
+		for _, cleanup := range w.cleanup {
+			cleanup()
+		}
+	})
+}
+
+// presence is a file that each of the agent's workers holds a shared lock on.
+func (c *Client) presence(agent string) *flock.Flock {
+	return flock.New(filepath.Join(c.home, "worker-"+agent+".lock"))
+}
+
+// HasWorker reports whether a worker for the agent, other than a guest, is
+// running on this client's home.
+func (c *Client) HasWorker(agent string) bool {
+	presence := c.presence(agent)
+	defer presence.Close()
+	free, err := presence.TryLock()
+	return err == nil && !free
+}

@@ -1,0 +1,205 @@
+package onceward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/onceward/onceward/internal/ledger"
+	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/store"
+)
+
+// This file is the client's dealings with a session's workflow.
+
+const (
+	// workflowTaskTimeout is how soon a task that a dead worker held is retried.
+	workflowTaskTimeout = 5 * time.Second
+	// glance bounds a look at Temporal by a method that can answer without it.
+	glance = 2 * time.Second
+	// sweepMark names the time up to which ended runs have been looked at.
+	sweepMark = "sweep"
+)
+
+// workflowID holds a part of the incarnation, so that sessions of one name in
+// different tenants or stores never meet in one namespace.
+func workflowID(s *store.Session) string {
+	return s.ID + "@" + strings.ReplaceAll(s.Incarnation, "-", "")[:12]
+}
+
+func reference(ctx context.Context, s *store.Session) wire.Session {
+	return wire.Session{Tenant: store.Tenant(ctx), ID: s.ID, Incarnation: s.Incarnation}
+}
+
+func isNotFound(err error) bool {
+	_, ok := errors.AsType[*serviceerror.NotFound](err)
+	return ok
+}
+
+func (c *Client) unreachable(err error) error {
+	if err == nil {
+		return nil
+	}
+	server, _ := c.Addresses()
+	return fmt.Errorf("temporal at %s: %w", server, err)
+}
+
+// signal delivers a signal. If the session has no running workflow, because it is
+// new or was terminated, it starts one from what the store holds.
+func (c *Client) signal(ctx context.Context, s *store.Session, name string, payload any) error {
+	if s.Turns > 0 {
+		err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", name, payload)
+		if !isNotFound(err) {
+			return c.unreachable(err)
+		}
+		// Closing is the way out for a session whose workflow is gone for good.
+		if _, err := c.inspect(ctx, s.ID); err != nil && (name != wire.SignalClose || !errors.Is(err, ErrConflict)) {
+			return err
+		}
+		if err := c.view(ctx, s.ID, func(_ *store.Tx, repaired *store.Session) { s = repaired }); err != nil {
+			return err
+		}
+	}
+
+	options := client.StartWorkflowOptions{
+		ID: workflowID(s), TaskQueue: wire.TaskQueue(s.Agent), WorkflowTaskTimeout: workflowTaskTimeout,
+		StaticSummary: fmt.Sprintf("A session of the agent `%s`", s.Agent),
+	}
+	state := wire.State{Session: reference(ctx, s), Head: s.Head, Turns: s.Turns, Closing: s.Closing}
+	if !c.noAttributes.Load() {
+		options.TypedSearchAttributes = temporal.NewSearchAttributes(
+			temporal.NewSearchAttributeKeyKeyword(wire.AttributeAgent).ValueSet(s.Agent),
+			temporal.NewSearchAttributeKeyKeyword(wire.AttributeStatus).ValueSet(string(wire.Running)))
+		_, err := c.temporal.SignalWithStartWorkflow(ctx, options.ID, name, payload, options, wire.Workflow, state)
+		if _, invalid := errors.AsType[*serviceerror.InvalidArgument](err); !invalid {
+			return c.unreachable(err)
+		}
+		options.TypedSearchAttributes = temporal.SearchAttributes{}
+	}
+	_, err := c.temporal.SignalWithStartWorkflow(ctx, options.ID, name, payload, options, wire.Workflow, state)
+	if err == nil {
+		c.noAttributes.Store(true)
+	}
+	return c.unreachable(err)
+}
+
+// inspect reports whether the session's workflow has work in hand. If the
+// workflow was terminated, it ends the turns that it left open.
+func (c *Client) inspect(ctx context.Context, session string) (busy bool, err error) {
+	// These are read first: a turn that begins later has a workflow that is alive.
+	var s *store.Session
+	var open []*store.Turn
+	if err := c.view(ctx, session, func(tx *store.Tx, found *store.Session) { s, open = found, tx.OpenTurns() }); err != nil {
+		return false, err
+	}
+	described, err := c.temporal.DescribeWorkflowExecution(ctx, workflowID(s), "")
+	switch {
+	case isNotFound(err) && len(open) > 0:
+		// It may well be waiting on another server, so its approvals are left alone.
+		server, _ := c.Addresses()
+		return false, errorf(ErrConflict, "session %q has an open turn, but no workflow on the Temporal at %s; use the server that it began on, or close it", session, server)
+	case isNotFound(err):
+		return false, nil
+	case err != nil:
+		return false, c.unreachable(err)
+	}
+	switch described.GetWorkflowExecutionInfo().GetStatus() {
+	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_PAUSED, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
+		return described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0, nil
+	}
+	if len(open) == 0 {
+		return false, nil
+	}
+	return false, c.store.Update(ctx, session, func(tx *store.Tx) error {
+		book, err := ledger.Open(tx, reference(ctx, s), nil, time.Now())
+		for _, turn := range open {
+			if err == nil {
+				book.Abort(turn.ID, "the session's workflow was terminated")
+			}
+		}
+		return err
+	})
+}
+
+// recheck asks the workflow to compare itself with the store, which a reset may
+// have left ahead of it.
+func (c *Client) recheck(ctx context.Context, session string) error {
+	var s *store.Session
+	var open []*store.Turn
+	if err := c.view(ctx, session, func(tx *store.Tx, found *store.Session) { s, open = found, tx.OpenTurns() }); err != nil {
+		return err
+	}
+	for _, turn := range open {
+		if err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", wire.SignalRecheck, wire.TurnRef{Turn: turn.ID}); err != nil && !isNotFound(err) {
+			return c.unreachable(err)
+		}
+	}
+	return nil
+}
+
+// repair brings the store up to date with workflows that were terminated or
+// reset: one session's, or if session is empty all. Without Temporal the store
+// is still worth reading, so a failure is only logged.
+func (c *Client) repair(ctx context.Context, session string) {
+	ctx, cancel := context.WithTimeout(ctx, glance)
+	defer cancel()
+	var err error
+	if session == "" {
+		err = c.sweep(ctx)
+	} else {
+		_, err = c.inspect(ctx, session)
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		c.logger.Warn("What the store shows could not be checked against Temporal.", "error", err)
+	}
+}
+
+// sweep looks at the runs that have ended abnormally since the last sweep. A
+// reset is among them, because it terminates the run that it replaces.
+func (c *Client) sweep(ctx context.Context) error {
+	since, err := store.Read(ctx, c.store, "", func(tx *store.Tx) time.Time { return tx.Mark(sweepMark) })
+	if err != nil {
+		return err
+	}
+	// Visibility lags, so the last minute is looked at again.
+	mark := time.Now().Add(-time.Minute)
+	request := &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf(`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`, wire.Workflow),
+	}
+	if !since.IsZero() {
+		request.Query += fmt.Sprintf(" AND CloseTime > %q", since.UTC().Format(time.RFC3339))
+	}
+	for more := true; more; more = len(request.NextPageToken) > 0 {
+		page, err := c.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return c.unreachable(err)
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		for _, run := range page.GetExecutions() {
+			id := run.GetExecution().GetWorkflowId()
+			session := id[:max(strings.LastIndex(id, "@"), 0)]
+			_, err := c.inspect(ctx, session)
+			if err == nil {
+				err = c.recheck(ctx, session)
+			}
+			if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrConflict) {
+				return err
+			}
+		}
+	}
+	if mark.Sub(since) < time.Minute {
+		return nil
+	}
+	return c.store.Update(ctx, "", func(tx *store.Tx) error {
+		tx.PutMark(sweepMark, mark)
+		return nil
+	})
+}
