@@ -121,14 +121,15 @@ func (s *session) ask(ctx workflow.Context, calls []*wire.Call) {
 	if len(in.Keys) > 1 {
 		summary = fmt.Sprintf("Ask for approval: %d calls", len(in.Keys))
 	}
+	began := revisions(calls)
 	updates, _ := insist[wire.Updates](ctx, summary, wire.Ask, in)
-	apply(calls, updates)
+	apply(calls, began, updates)
 }
 
-func apply(calls []*wire.Call, updates wire.Updates) {
+func apply(calls []*wire.Call, began map[string]int, updates wire.Updates) {
 	for _, call := range calls {
 		if progress, ok := updates[call.Key]; ok {
-			take(call, progress)
+			take(call, began[call.Key], progress)
 		}
 	}
 }
@@ -136,6 +137,7 @@ func apply(calls []*wire.Call, updates wire.Updates) {
 // runTool makes one try at a call: inline if the plan says so and it is the
 // first, else as an activity under the policy of its class.
 func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
+	began := call.Revision
 	in := wire.Attempt{Session: s.Session, Key: call.Key, Tool: call.Tool, Arguments: call.Arguments}
 	if call.Inline {
 		call.Inline = false
@@ -144,7 +146,7 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 			Summary: label(call), ScheduleToCloseTimeout: inlineTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 		})
 		if workflow.ExecuteLocalActivity(inline, wire.RunTool, in).Get(ctx, &progress) == nil {
-			take(call, progress)
+			take(call, began, progress)
 		}
 		return
 	}
@@ -154,7 +156,7 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 	progress, err := execute[wire.Progress](ctx, options, wire.RunTool, in)
 	switch {
 	case err == nil:
-		take(call, progress)
+		take(call, began, progress)
 	case isUnavailable(err):
 		s.pause(ctx, outagePause)
 	default:
@@ -164,8 +166,9 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 }
 
 func (s *session) reconcile(ctx workflow.Context, call *wire.Call, failure string) {
+	began := call.Revision
 	in := wire.Attempt{Session: s.Session, Key: call.Key, Tool: call.Tool, Failure: failure}
 	if progress, ok := insist[wire.Progress](ctx, "Find the outcome of "+label(call), wire.Reconcile, in); ok {
-		take(call, progress)
+		take(call, began, progress)
 	}
 }

@@ -40,6 +40,14 @@ func frontier(calls []*wire.Call) (stage []*wire.Call) {
 
 func needsAsking(call *wire.Call) bool { return call.Next == wire.NextAsk }
 
+func revisions(calls []*wire.Call) map[string]int {
+	known := make(map[string]int, len(calls))
+	for _, call := range calls {
+		known[call.Key] = call.Revision
+	}
+	return known
+}
+
 // drive does what the ledger says is next for a call, until the call is settled.
 func (s *session) drive(ctx workflow.Context, call *wire.Call) {
 	for call.Next != "" && ctx.Err() == nil && !full(ctx) {
@@ -76,9 +84,10 @@ func (s *session) due(ctx workflow.Context, call *wire.Call) bool {
 	return true
 }
 
-// take records a call's progress, unless it knows a later one.
-func take(call *wire.Call, p wire.Progress) {
-	if p.Revision >= call.Revision {
+// take records the progress from an activity that began when the call was at the
+// given revision, unless another activity has brought a later one meanwhile.
+func take(call *wire.Call, began int, p wire.Progress) {
+	if call.Revision == began || p.Revision >= call.Revision {
 		p.Input, p.Result = "", ""
 		call.Progress = p
 	}

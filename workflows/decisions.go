@@ -41,11 +41,8 @@ func (s *session) hear(ctx workflow.Context) {
 	s.judging = true
 	defer func() { s.judging = false }()
 
-	docket := wire.Docket{Session: s.Session, Calls: map[string]int{}, Strays: s.strays}
+	docket := wire.Docket{Session: s.Session, Calls: revisions(s.open()), Strays: s.strays}
 	s.recheck, s.strays = false, nil
-	for _, call := range s.open() {
-		docket.Calls[call.Key] = call.Revision
-	}
 	for bytes := 0; len(s.Decisions) > 0 && len(docket.Decisions) < maxDocket && bytes < maxDocketBytes; s.Decisions = s.Decisions[1:] {
 		docket.Decisions = append(docket.Decisions, s.Decisions[0])
 		bytes += size(s.Decisions[0])
@@ -61,7 +58,7 @@ func (s *session) hear(ctx workflow.Context) {
 		summary = fmt.Sprintf("Judge %d decisions", n)
 	}
 	updates, _ := insist[wire.Updates](ctx, summary, wire.Judge, docket)
-	apply(s.open(), updates)
+	apply(s.open(), docket.Calls, updates)
 }
 
 // deadline is when the first open interrupt expires, or zero.

@@ -51,7 +51,7 @@ func (b *Book) Call(key string) *store.Call {
 	if c := b.Tx.Call(key); c != nil {
 		return c
 	}
-	return &store.Call{Key: key, Status: message.NotRun, Note: "no such call", Revision: 1 << 30}
+	return &store.Call{Key: key, Status: message.NotRun, Note: "no such call"}
 }
 
 // Progress says what the workflow must do next for the call.

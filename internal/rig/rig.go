@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,6 +27,7 @@ import (
 	"github.com/onceward/onceward/models"
 	"github.com/onceward/onceward/models/openaicompat"
 	"github.com/onceward/onceward/models/scripted"
+	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/tools"
 	"github.com/onceward/onceward/tools/httptool"
 )
@@ -37,6 +39,7 @@ const Patience = 3 * time.Minute
 type Server struct {
 	Home   string
 	Client *onceward.Client
+	store  *store.Store
 }
 
 var (
@@ -54,6 +57,7 @@ func Main(m *testing.M) {
 	code := m.Run()
 	for _, s := range servers {
 		_ = s.Client.Close()
+		_ = s.store.Close()
 		_ = os.RemoveAll(s.Home)
 	}
 	os.Exit(code)
@@ -81,7 +85,9 @@ func Shared(t testing.TB, settings map[string]any) *Server {
 			Home: home, Embed: embedded.Options{Settings: settings, NoUI: true}.Start, Logger: Logger(),
 		})
 		require.NoError(t, err)
-		servers[key] = &Server{home, client}
+		st, err := store.Open(context.Background(), filepath.Join(home, "onceward.db"))
+		require.NoError(t, err)
+		servers[key] = &Server{home, client, st}
 	}
 	return servers[key]
 }
@@ -281,4 +287,12 @@ func Statuses(s *onceward.Session) []message.Status {
 		statuses = append(statuses, call.Status)
 	}
 	return statuses
+}
+
+// Read looks at the session's records in the store.
+func Read[T any](r *Rig, read func(*store.Tx) T) T {
+	r.T.Helper()
+	value, err := store.Read(r.Ctx, r.store, r.Session, read)
+	require.NoError(r.T, err)
+	return value
 }
