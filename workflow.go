@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -30,9 +31,10 @@ const (
 )
 
 // workflowID holds a part of the incarnation, so that sessions of one name in
-// different tenants or stores never meet in one namespace.
+// different tenants or stores never meet in one namespace. It is escaped because
+// the SDK puts it in a gRPC header, which takes only ASCII.
 func workflowID(s *store.Session) string {
-	return s.ID + "@" + strings.ReplaceAll(s.Incarnation, "-", "")[:12]
+	return url.PathEscape(s.ID) + "@" + strings.ReplaceAll(s.Incarnation, "-", "")[:12]
 }
 
 func reference(ctx context.Context, s *store.Session) wire.Session {
@@ -185,7 +187,7 @@ func (c *Client) sweep(ctx context.Context) error {
 		request.NextPageToken = page.GetNextPageToken()
 		for _, run := range page.GetExecutions() {
 			id := run.GetExecution().GetWorkflowId()
-			session := id[:max(strings.LastIndex(id, "@"), 0)]
+			session, _ := url.PathUnescape(id[:max(strings.LastIndex(id, "@"), 0)])
 			_, err := c.inspect(ctx, session)
 			if err == nil {
 				err = c.recheck(ctx, session)

@@ -27,6 +27,9 @@ import (
 type Options struct {
 	// Settings overrides Temporal's dynamic configuration, by key.
 	Settings map[string]any
+	// Port is the port that the server tries first. Zero means the one that it last
+	// had, or else 7233.
+	Port int
 	// NoUI leaves the web UI out.
 	NoUI bool
 }

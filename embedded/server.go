@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func serve(ctx context.Context, dir string, last addresses, options Options) (at
 	// Temporal binds its own ports, so they are found free and let go. If another
 	// process takes one in between, any free ports do.
 	var server temporal.Server
-	for try, wanted := 1, portOf(last.Server, serverPort); server == nil; try, wanted = try+1, 0 {
+	for try, wanted := 1, cmp.Or(options.Port, portOf(last.Server, serverPort)); server == nil; try, wanted = try+1, 0 {
 		ports, err := freePorts(wanted, 0, 0, 0)
 		if err != nil {
 			return at, nil, err

@@ -46,6 +46,7 @@ var (
 	mu      sync.Mutex
 	servers = map[string]*Server{}
 	rigs    atomic.Int64
+	scratch string
 )
 
 // Main runs a package's tests, and then stops the servers that they started.
@@ -54,14 +55,21 @@ func Main(m *testing.M) {
 		_ = os.Unsetenv(name)
 	}
 	_ = os.Setenv("TEMPORAL_CONFIG_FILE", os.DevNull)
+	var err error
+	if scratch, err = os.MkdirTemp("", "onceward-test-"); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	for _, s := range servers {
 		_ = s.Client.Close()
 		_ = s.store.Close()
-		_ = os.RemoveAll(s.Home)
 	}
+	_ = os.RemoveAll(scratch)
 	os.Exit(code)
 }
+
+// TempDir makes a folder that lasts until Main ends.
+func TempDir() (string, error) { return os.MkdirTemp(scratch, "") }
 
 // Logger is quiet unless ONCEWARD_TEST_LOG is set.
 func Logger() *slog.Logger {
@@ -79,7 +87,7 @@ func Shared(t testing.TB, settings map[string]any) *Server {
 	defer mu.Unlock()
 	key := fmt.Sprint(settings)
 	if servers[key] == nil {
-		home, err := os.MkdirTemp("", "onceward-test-")
+		home, err := TempDir()
 		require.NoError(t, err)
 		client, err := onceward.Connect(context.Background(), onceward.Config{
 			Home: home, Embed: embedded.Options{Settings: settings, NoUI: true}.Start, Logger: Logger(),

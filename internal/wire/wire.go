@@ -7,6 +7,7 @@
 package wire
 
 import (
+	"net/url"
 	"time"
 
 	"github.com/onceward/onceward/approval"
@@ -61,8 +62,8 @@ const (
 	MaxExcerpt = 512
 )
 
-// TaskQueue names an agent's task queue.
-func TaskQueue(agent string) string { return "onceward-" + agent }
+// TaskQueue names an agent's task queue, in the ASCII that a gRPC header needs.
+func TaskQueue(agent string) string { return "onceward-" + url.PathEscape(agent) }
 
 // Session identifies a session. The incarnation is minted when the session is
 // created, so a later session of the same name shares no key with it.
