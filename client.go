@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/sandbox"
 	"github.com/onceward/onceward/store"
 )
 
@@ -49,6 +50,8 @@ type Config struct {
 	Key string
 	// Logger takes warnings and errors. Nil means standard error.
 	Logger *slog.Logger
+	// Sandbox is set by package oncewardtest.
+	Sandbox *sandbox.Env
 }
 
 // Host is a Temporal server that runs in this process, or in another that shares
@@ -77,6 +80,8 @@ type connection struct {
 	host     Host
 	ui       string
 	logger   *slog.Logger
+	now      func() time.Time
+	sandbox  *sandbox.Env
 	// noAttributes is set once the namespace has refused our search attributes.
 	noAttributes atomic.Bool
 }
@@ -89,7 +94,7 @@ func WithTenant(ctx context.Context, tenant string) context.Context {
 
 // Connect opens the store, and connects to Temporal or starts it.
 func Connect(ctx context.Context, config Config) (_ *Client, err error) {
-	c := &Client{connection: &connection{logger: config.Logger, ui: cmp.Or(config.UI, os.Getenv("ONCEWARD_UI_URL"))}}
+	c := &Client{connection: &connection{logger: config.Logger, now: time.Now, sandbox: config.Sandbox, ui: cmp.Or(config.UI, os.Getenv("ONCEWARD_UI_URL"))}}
 	if c.logger == nil {
 		c.logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
@@ -98,6 +103,11 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 			err = errors.Join(err, c.Close())
 		}
 	}()
+	if c.sandbox != nil {
+		c.temporal, c.now, c.options.DataConverter = c.sandbox.Temporal, c.sandbox.Now, converter.GetDefaultDataConverter()
+		c.store, err = store.Open(ctx, store.Memory)
+		return c, err
+	}
 	if c.home, err = makeHome(config.Home); err != nil {
 		return nil, errorf(ErrInvalid, "the home folder cannot be used: %w", err)
 	}

@@ -44,10 +44,10 @@ func (c *Client) Sign(ctx context.Context, d approval.Decision) (approval.Decisi
 		return d, errorf(ErrInvalid, "%w", err)
 	}
 	if c.signer == nil {
-		d.Time = time.Now().UTC()
+		d.Time = c.now().UTC()
 		return d, nil
 	}
-	return c.signer.Decide(d, ledger.Subject(store.Tenant(ctx), s, i), time.Now())
+	return c.signer.Decide(d, ledger.Subject(store.Tenant(ctx), s, i), c.now())
 }
 
 // Decide signs a decision, unless it is signed already, sends it, and waits for a
@@ -94,7 +94,7 @@ func (c *Client) answerClosed(ctx context.Context, d approval.Decision, i *Inter
 		if receipt := tx.Receipt(d.ID()); receipt != nil {
 			return receipt
 		}
-		receipt := &Receipt{ID: d.ID(), Session: s.ID, Decision: d, JudgedAt: time.Now().UTC()}
+		receipt := &Receipt{ID: d.ID(), Session: s.ID, Decision: d, JudgedAt: c.now().UTC()}
 		claims := d.Claims(ledger.Subject(store.Tenant(ctx), s, i))
 		if key, err := approval.Keyring(tx.Key).Verify(approval.ForDecision, d.Signature, claims); err == nil {
 			receipt.By = key.Name

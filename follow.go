@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/onceward/onceward/internal/ledger"
 	"github.com/onceward/onceward/store"
 )
 
@@ -75,6 +76,8 @@ type follower struct {
 	*Client
 	at      Cursor
 	onEvent func(Event)
+	// waiting names the session, and its sub-agents' that have an open interrupt.
+	waiting []string
 	// since is when the last event came, and rechecked when the workflow was last
 	// asked to compare itself with the store.
 	since, rechecked time.Time
@@ -95,9 +98,15 @@ func (f *follower) catchUp(ctx context.Context) (summary Summary, due bool, err 
 				return
 			}
 			summary = f.summarize(tx, s, f.at.Turn)
-			pending := tx.Inbox(Filter{Session: s.ID})
+			pending := ledger.Inbox(tx, Filter{Session: s.ID})
+			f.waiting = append(f.waiting[:0], s.ID)
+			for _, i := range pending {
+				if !slices.Contains(f.waiting, i.Session) {
+					f.waiting = append(f.waiting, i.Session)
+				}
+			}
 			due = s.Closing && !s.Closed && len(pending) == 0 ||
-				slices.ContainsFunc(pending, func(i *Interrupt) bool { return i.ExpiresAt != nil && time.Now().After(*i.ExpiresAt) })
+				slices.ContainsFunc(pending, func(i *Interrupt) bool { return i.ExpiresAt != nil && f.now().After(*i.ExpiresAt) })
 		})
 		if err != nil {
 			break
@@ -125,7 +134,13 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 	}
 	glanceCtx, cancel := context.WithTimeout(ctx, glance)
 	defer cancel()
-	busy, err := f.inspect(glanceCtx, f.at.Session)
+	var busy bool
+	var err error
+	for _, session := range f.waiting {
+		if err == nil && !busy {
+			busy, err = f.inspect(glanceCtx, session)
+		}
+	}
 	switch {
 	case errors.Is(err, ErrConflict):
 		return 0, err

@@ -3,6 +3,9 @@ package onceward
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -18,10 +21,13 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// MaxMessage is the size of one message.
+// MaxMessage is the size of one message's text and files together.
 const MaxMessage = 32 << 20
 
-const maxID = 128
+const (
+	maxID    = 128
+	maxFiles = 100
+)
 
 // Message is what a person says to a session.
 type Message struct {
@@ -31,6 +37,10 @@ type Message struct {
 	// Agent is required for a new session. Otherwise it must match, if it is set.
 	Agent string `json:"agent,omitempty"`
 	Text  string `json:"text"`
+	// Files holds images and other files, as data or as URLs for the model to fetch.
+	Files []message.Media `json:"files,omitempty"`
+	// Interrupt cancels the turn that is open, if any, so that the message need not wait.
+	Interrupt bool `json:"interrupt,omitempty"`
 	// RequestID makes a repeated Send harmless: a session handles an ID once.
 	// Empty means a random one.
 	RequestID string `json:"request_id,omitempty"`
@@ -41,20 +51,39 @@ type Message struct {
 // Send starts a turn, or queues it behind the open one. When Send returns, the
 // message is durable, with no worker running too. It is never taken for a decision.
 func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
-	switch {
-	case strings.TrimSpace(m.Text) == "":
-		return Cursor{}, errorf(ErrInvalid, "the message is empty")
-	case len(m.Text) > MaxMessage:
-		return Cursor{}, errorf(ErrInvalid, "the message has %d bytes, and the limit is %d", len(m.Text), MaxMessage)
-	case !utf8.ValidString(m.Text):
-		return Cursor{}, errorf(ErrInvalid, "the message is not UTF-8 text")
+	content, err := m.content()
+	if err != nil {
+		return Cursor{}, errorf(ErrInvalid, "%w", err)
 	}
-	m.Session = cmp.Or(m.Session, "s-"+randomID()[:12])
+	m.Session = cmp.Or(m.Session, newSessionID())
 	return c.request(ctx, m, func(tx *store.Tx, s *store.Session, turn *store.Turn, r *wire.Request) error {
-		turn.Content = tx.PutBlob(s, message.New(message.User, m.Text))
-		r.Content, r.Text = turn.Content, text.Cut(m.Text, wire.MaxExcerpt)
+		turn.Content = tx.PutBlob(s, content)
+		r.Content, r.Text, r.Supersede = turn.Content, text.Cut(m.Text, wire.MaxExcerpt), m.Interrupt
 		return nil
 	})
+}
+
+func (m Message) content() (message.Message, error) {
+	content, size := message.Message{Role: message.User}, len(m.Text)
+	if strings.TrimSpace(m.Text) != "" {
+		content = message.New(message.User, m.Text)
+	}
+	for _, file := range m.Files {
+		if err := file.Check(); err != nil {
+			return content, err
+		}
+		size += len(file.Data) + len(file.URL)
+		content.Parts = append(content.Parts, message.Part{Kind: message.KindMedia, Media: &file})
+	}
+	switch {
+	case len(content.Parts) == 0:
+		return content, errors.New("the message is empty")
+	case size > MaxMessage || len(m.Files) > maxFiles:
+		return content, fmt.Errorf("the message has %d bytes and %d files, and the limits are %d and %d", size, len(m.Files), MaxMessage, maxFiles)
+	case !utf8.ValidString(m.Text):
+		return content, errors.New("the message is not UTF-8 text")
+	}
+	return content, nil
 }
 
 // Run is Send, then Follow.
@@ -127,8 +156,8 @@ func (c *Client) request(ctx context.Context, m Message, fill func(*store.Tx, *s
 		case earlier != nil:
 		case s.Closing:
 			return errClosed(s)
-		case len(tx.OpenTurns()) > wire.MaxQueue:
-			return errorf(ErrBusy, "session %q has %d messages waiting; try again later", s.ID, wire.MaxQueue)
+		default:
+			return reserve(tx, s, turn.ID, c.now())
 		}
 		return nil
 	})
@@ -147,8 +176,13 @@ func (c *Client) request(ctx context.Context, m Message, fill func(*store.Tx, *s
 	// The turn is noted after its signal, so the store never shows one that no
 	// workflow will take.
 	return cursor, c.store.Update(context.WithoutCancel(ctx), m.Session, func(tx *store.Tx) error {
-		switch s := tx.Session(); {
-		case s == nil || tx.Turn(turn.ID) != nil:
+		s := tx.Session()
+		if s == nil {
+			return errNoSession(m.Session)
+		}
+		delete(s.Sending, turn.ID)
+		switch tx.PutSession(s); {
+		case tx.Turn(turn.ID) != nil:
 		case s.Closing:
 			return errClosed(s)
 		default:
@@ -158,7 +192,22 @@ func (c *Client) request(ctx context.Context, m Message, fill func(*store.Tx, *s
 	})
 }
 
-// openSession returns the message's session, and creates it if it is new.
+// reserve holds a place in the session's queue while a message is on its way, so that
+// racing senders cannot overfill it. The place of a sender that died comes free.
+func reserve(tx *store.Tx, s *store.Session, id string, now time.Time) error {
+	maps.DeleteFunc(s.Sending, func(_ string, at time.Time) bool { return now.Sub(at) > time.Minute })
+	if len(tx.OpenTurns())+len(s.Sending) > wire.MaxQueue {
+		return errorf(ErrBusy, "session %q has %d messages waiting; try again later", s.ID, wire.MaxQueue)
+	}
+	if s.Sending == nil {
+		s.Sending = map[string]time.Time{}
+	}
+	s.Sending[id] = now
+	tx.PutSession(s)
+	return nil
+}
+
+// openSession returns the message's session, or makes it if it is new. The caller saves it.
 func openSession(tx *store.Tx, m Message) (*store.Session, error) {
 	s := tx.Session()
 	switch {
@@ -168,58 +217,12 @@ func openSession(tx *store.Tx, m Message) (*store.Session, error) {
 		return nil, errorf(ErrInvalid, "%q is not an agent name", m.Agent)
 	case s == nil:
 		incarnation := uuid.NewString()
-		s = &store.Session{ID: m.Session, Agent: m.Agent, Incarnation: incarnation, Family: incarnation, CreatedAt: time.Now().UTC()}
+		s = &store.Session{ID: m.Session, Agent: m.Agent, Host: m.Agent, Incarnation: incarnation, Family: incarnation, CreatedAt: time.Now().UTC()}
 	case m.Agent != "" && m.Agent != s.Agent:
 		return nil, errorf(ErrConflict, "session %q belongs to the agent %s, not to %s", s.ID, s.Agent, m.Agent)
-	case m.Source == "" || m.Source == s.Source:
-		return s, nil
 	}
-	s.Source = m.Source
-	tx.PutSession(s)
+	s.Source = cmp.Or(m.Source, s.Source)
 	return s, nil
-}
-
-// Cancel cancels the session's open turn. A write that is running is allowed to
-// report its outcome. The session stays usable, and queued messages stay queued.
-func (c *Client) Cancel(ctx context.Context, session string) (Cursor, error) {
-	s, cursor, err := c.openTurn(ctx, session)
-	if err != nil {
-		return cursor, err
-	}
-	if cursor.Turn == "" {
-		return cursor, errorf(ErrConflict, "session %q has no open turn to cancel", session)
-	}
-	return cursor, c.signal(ctx, s, wire.SignalCancel, wire.TurnRef{Turn: cursor.Turn})
-}
-
-// CloseSession cancels the session's open and queued turns and takes no more. Its
-// record is kept. It stays in the inbox until its unknown outcomes are resolved.
-func (c *Client) CloseSession(ctx context.Context, session string) (Cursor, error) {
-	s, cursor, err := c.openTurn(ctx, session)
-	if cursor.Turn = ""; err != nil || s.Closed {
-		return cursor, err
-	}
-	if err := c.signal(ctx, s, wire.SignalClose, nil); err != nil {
-		return cursor, err
-	}
-	return cursor, c.store.Update(context.WithoutCancel(ctx), session, func(tx *store.Tx) error {
-		if s := tx.Session(); s != nil {
-			s.Closing = true
-			tx.PutSession(s)
-		}
-		return nil
-	})
-}
-
-// openTurn returns the session, and a cursor at its open turn if it has one.
-func (c *Client) openTurn(ctx context.Context, session string) (s *store.Session, cursor Cursor, err error) {
-	err = c.view(ctx, session, func(tx *store.Tx, found *store.Session) {
-		s, cursor = found, Cursor{Session: session, After: tx.LastEvent()}
-		if turn := currentTurn(tx); turn != nil && turn.Open() {
-			cursor.Turn = turn.ID
-		}
-	})
-	return s, cursor, err
 }
 
 func checkID(what, id string) error {
@@ -234,5 +237,10 @@ func randomID() string { return jsonx.Hash([]byte(uuid.NewString())) }
 func errNoSession(id string) error { return errorf(ErrNotFound, "there is no session %q", id) }
 
 func errClosed(s *store.Session) error {
+	if s.Parent != "" {
+		return errorf(ErrConflict, "session %q is a sub-agent's; write to %q", s.ID, s.Parent)
+	}
 	return errorf(ErrConflict, "session %q is closed; start a new one", s.ID)
 }
+
+func newSessionID() string { return "s-" + randomID()[:12] }

@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/field"
+	"github.com/onceward/onceward/internal/sandbox"
 	"github.com/onceward/onceward/internal/webhook"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/workflows"
@@ -32,6 +33,9 @@ type WorkerOptions struct {
 	// Guest marks a worker that runs only for the length of a command, so that
 	// HasWorker does not count on it.
 	Guest bool
+	// Queue makes the worker run the tools that are routed to that queue, and nothing
+	// else. Empty means sessions, model calls and the tools that are not routed.
+	Queue string
 	// Interceptors are added to the Temporal worker.
 	Interceptors []interceptor.WorkerInterceptor
 }
@@ -52,18 +56,28 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %w", agent.Name, err)
 	}
-	w := &Worker{drain: options.Drain}
-	if w.drain == 0 {
-		for _, tool := range compiled.Tools {
-			w.drain = max(w.drain, tool.WithDefaults().Timeout+time.Second)
+	w, routed := &Worker{drain: options.Drain}, options.Queue == ""
+	for each := range compiled.All {
+		for _, tool := range each.Tools {
+			if routed = routed || tool.Queue == options.Queue; options.Drain == 0 {
+				w.drain = max(w.drain, tool.WithDefaults().Timeout+time.Second)
+			}
 		}
+	}
+	if !routed {
+		return nil, errorf(ErrInvalid, "agent %s routes no tool to the queue %q", agent.Name, options.Queue)
 	}
 	hostname, _ := os.Hostname()
 	w.activities = activities.New(activities.Config{
 		Agent: compiled, Store: c.store, Temporal: c.temporal, Converter: c.options.DataConverter, Logger: c.logger,
-		Worker: fmt.Sprintf("%d@%s", os.Getpid(), cmp.Or(hostname, "unknown")),
+		Worker: fmt.Sprintf("%d@%s", os.Getpid(), cmp.Or(hostname, "unknown")), Queue: options.Queue, Now: c.now,
 	})
-	w.temporal = worker.New(c.temporal, wire.TaskQueue(agent.Name), worker.Options{
+	if c.sandbox != nil {
+		w.register(c.sandbox.Registry)
+		return w, nil
+	}
+	w.temporal = worker.New(c.temporal, wire.ToolQueue(wire.TaskQueue(agent.Name), options.Queue), worker.Options{
+		DisableWorkflowWorker:            options.Queue != "",
 		Interceptors:                     options.Interceptors,
 		WorkerStopTimeout:                w.drain + 5*time.Second,
 		MaxHeartbeatThrottleInterval:     activities.HeartbeatInterval * 9 / 10,
@@ -74,14 +88,16 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 		// would fail its tasks all the same.
 		DeadlockDetectionTimeout: time.Minute,
 	})
-	w.temporal.RegisterWorkflowWithOptions(workflows.Session, workflow.RegisterOptions{Name: wire.Workflow})
-	w.activities.Register(w.temporal)
+	w.register(w.temporal)
 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if err := w.temporal.Start(); err != nil {
 		return nil, c.unreachable(err)
+	}
+	if options.Queue != "" {
+		return w, nil
 	}
 	if agent.Webhook != nil {
 		endpoint, _ := webhook.New(agent.Webhook.URL, agent.Webhook.Secret) // compile checked it.
@@ -93,25 +109,43 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 	return w, nil
 }
 
+func (w *Worker) register(r sandbox.Registry) {
+	if w.activities.Queue == "" {
+		r.RegisterWorkflowWithOptions(workflows.Session, workflow.RegisterOptions{Name: wire.Workflow})
+	}
+	w.activities.Register(r)
+}
+
 // compile is Agent.compile with the checks that depend on where the agent runs.
 func (c *Client) compile(agent *Agent) (*catalog.Agent, error) {
-	var approvers []string
-	if c.Embedded() {
-		approvers = []string{LocalUser()}
+	outer := &catalog.Agent{Notifies: agent.Webhook != nil}
+	if c.Embedded() || c.sandbox != nil {
+		outer.Approvers = []string{LocalUser()}
 	}
-	compiled, err := agent.compile(approvers)
-	if err != nil || agent.UnsignedDecisions {
-		return compiled, err
-	}
-	for i, tool := range compiled.Tools {
-		policy := tool.Approval
-		base := len(policy.Approvers) == 0 && policy.When.String() != approval.Never().String()
-		if base || slices.ContainsFunc(policy.Tiers, func(t approval.Tier) bool { return len(t.Approvers) == 0 }) {
-			return nil, errorf(ErrInvalid, "%w", field.In(fmt.Errorf(
-				`%s needs approval and has no approver; make a key with "starter keys new NAME" and add "approvers: [NAME]" to the agent`, tool.Name), "tools", i))
+	compiled, err := agent.compile(outer, nil)
+	if err == nil {
+		if err = checkApprovers(compiled); err != nil {
+			return nil, errorf(ErrInvalid, "%w", err)
 		}
 	}
-	return compiled, nil
+	return compiled, err
+}
+
+func checkApprovers(agent *catalog.Agent) error {
+	for i, tool := range agent.Tools {
+		policy := tool.Approval
+		base := len(policy.Approvers) == 0 && policy.When.String() != approval.Never().String()
+		if !agent.Unsigned && (base || slices.ContainsFunc(policy.Tiers, func(t approval.Tier) bool { return len(t.Approvers) == 0 })) {
+			return field.In(fmt.Errorf(
+				`%s needs approval and has no approver; make a key with "starter keys new NAME" and add "approvers: [NAME]" to the agent`, tool.Name), "tools", i)
+		}
+		if tool.Delegate != nil {
+			if err := checkApprovers(tool.Delegate); err != nil {
+				return field.In(err, "tools", i)
+			}
+		}
+	}
+	return nil
 }
 
 // Stop takes no more work, interrupts model calls and reads, which another worker
@@ -121,7 +155,9 @@ func (w *Worker) Stop() {
 		ctx, cancel := context.WithTimeout(context.Background(), w.drain)
 		defer cancel()
 		var stopping sync.WaitGroup
-		stopping.Go(w.temporal.Stop)
+		if w.temporal != nil {
+			stopping.Go(w.temporal.Stop)
+		}
 		w.activities.Drain(ctx)
 		stopping.Wait()
 		for _, cleanup := range w.cleanup {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
@@ -30,15 +31,10 @@ const (
 	sweepMark = "sweep"
 )
 
-// workflowID holds a part of the incarnation, so that sessions of one name in
-// different tenants or stores never meet in one namespace. It is escaped because
-// the SDK puts it in a gRPC header, which takes only ASCII.
-func workflowID(s *store.Session) string {
-	return url.PathEscape(s.ID) + "@" + strings.ReplaceAll(s.Incarnation, "-", "")[:12]
-}
+func workflowID(s *store.Session) string { return ledger.Reference("", s).WorkflowID() }
 
 func reference(ctx context.Context, s *store.Session) wire.Session {
-	return wire.Session{Tenant: store.Tenant(ctx), ID: s.ID, Incarnation: s.Incarnation}
+	return ledger.Reference(store.Tenant(ctx), s)
 }
 
 func isNotFound(err error) bool {
@@ -57,7 +53,7 @@ func (c *Client) unreachable(err error) error {
 // signal delivers a signal. If the session has no running workflow, because it is
 // new or was terminated, it starts one from what the store holds.
 func (c *Client) signal(ctx context.Context, s *store.Session, name string, payload any) error {
-	if s.Turns > 0 {
+	if s.Turns > 0 || s.Parent != "" {
 		err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", name, payload)
 		if !isNotFound(err) {
 			return c.unreachable(err)
@@ -72,7 +68,7 @@ func (c *Client) signal(ctx context.Context, s *store.Session, name string, payl
 	}
 
 	options := client.StartWorkflowOptions{
-		ID: workflowID(s), TaskQueue: wire.TaskQueue(s.Agent), WorkflowTaskTimeout: workflowTaskTimeout,
+		ID: workflowID(s), TaskQueue: wire.TaskQueue(s.Host), WorkflowTaskTimeout: workflowTaskTimeout,
 		StaticSummary: fmt.Sprintf("A session of the agent `%s`", s.Agent),
 	}
 	state := wire.State{Session: reference(ctx, s), Head: s.Head, Turns: s.Turns, Closing: s.Closing}
@@ -93,6 +89,44 @@ func (c *Client) signal(ctx context.Context, s *store.Session, name string, payl
 	return c.unreachable(err)
 }
 
+// deleteWorkflow has Temporal delete every run of a workflow, which it does shortly after.
+func (c *Client) deleteWorkflow(ctx context.Context, id string) error {
+	// Visibility may not show the current run yet.
+	runs := []string{""}
+	err := c.eachRun(ctx, fmt.Sprintf("WorkflowId = %q", id), func(run *common.WorkflowExecution) error {
+		runs = append(runs, run.GetRunId())
+		return nil
+	})
+	for _, run := range runs {
+		if err == nil || isNotFound(err) {
+			_, err = c.temporal.WorkflowService().DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{
+				Namespace: c.options.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: id, RunId: run},
+			})
+		}
+	}
+	if isNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (c *Client) eachRun(ctx context.Context, query string, visit func(*common.WorkflowExecution) error) error {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query}
+	for more := true; more; more = len(request.NextPageToken) > 0 {
+		page, err := c.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return err
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		for _, run := range page.GetExecutions() {
+			if err := visit(run.GetExecution()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // inspect reports whether the session's workflow has work in hand. If the
 // workflow was terminated, it ends the turns that it left open.
 func (c *Client) inspect(ctx context.Context, session string) (busy bool, err error) {
@@ -104,7 +138,7 @@ func (c *Client) inspect(ctx context.Context, session string) (busy bool, err er
 	}
 	described, err := c.temporal.DescribeWorkflowExecution(ctx, workflowID(s), "")
 	switch {
-	case isNotFound(err) && len(open) > 0:
+	case isNotFound(err) && len(open) > 0 && (s.Parent == "" || s.Turns > 0):
 		// It may well be waiting on another server, so its approvals are left alone.
 		server, _ := c.Addresses()
 		return false, errorf(ErrConflict, "session %q has an open turn, but no workflow on the Temporal at %s; use the server that it began on, or close it", session, server)
@@ -121,7 +155,7 @@ func (c *Client) inspect(ctx context.Context, session string) (busy bool, err er
 		return false, nil
 	}
 	return false, c.store.Update(ctx, session, func(tx *store.Tx) error {
-		book, err := ledger.Open(tx, reference(ctx, s), nil, time.Now())
+		book, err := ledger.Open(tx, reference(ctx, s), nil, c.now())
 		for _, turn := range open {
 			if err == nil {
 				book.Abort(turn.ID, "the session's workflow was terminated")
@@ -173,32 +207,24 @@ func (c *Client) sweep(ctx context.Context) error {
 	}
 	// Visibility lags, so the last minute is looked at again.
 	mark := time.Now().Add(-time.Minute)
-	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf(`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`, wire.Workflow),
-	}
+	query := fmt.Sprintf(`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`, wire.Workflow)
 	if !since.IsZero() {
-		request.Query += fmt.Sprintf(" AND CloseTime > %q", since.UTC().Format(time.RFC3339))
+		query += fmt.Sprintf(" AND CloseTime > %q", since.UTC().Format(time.RFC3339))
 	}
-	for more := true; more; more = len(request.NextPageToken) > 0 {
-		page, err := c.temporal.ListWorkflow(ctx, request)
-		if err != nil {
-			return c.unreachable(err)
+	err = c.eachRun(ctx, query, func(run *common.WorkflowExecution) error {
+		id := run.GetWorkflowId()
+		session, _ := url.PathUnescape(id[:max(strings.LastIndex(id, "@"), 0)])
+		_, err := c.inspect(ctx, session)
+		if err == nil {
+			err = c.recheck(ctx, session)
 		}
-		request.NextPageToken = page.GetNextPageToken()
-		for _, run := range page.GetExecutions() {
-			id := run.GetExecution().GetWorkflowId()
-			session, _ := url.PathUnescape(id[:max(strings.LastIndex(id, "@"), 0)])
-			_, err := c.inspect(ctx, session)
-			if err == nil {
-				err = c.recheck(ctx, session)
-			}
-			if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrConflict) {
-				return err
-			}
+		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) {
+			return nil
 		}
-	}
-	if mark.Sub(since) < time.Minute {
-		return nil
+		return err
+	})
+	if err != nil || mark.Sub(since) < time.Minute {
+		return err
 	}
 	return c.store.Update(ctx, "", func(tx *store.Tx) error {
 		tx.PutMark(sweepMark, mark)

@@ -17,10 +17,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/worker"
 
 	"github.com/onceward/onceward/internal/catalog"
 	"github.com/onceward/onceward/internal/ledger"
+	"github.com/onceward/onceward/internal/sandbox"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/tools"
@@ -30,7 +30,7 @@ import (
 // how soon it learns that it is cancelled.
 const HeartbeatInterval = time.Second
 
-// Config is what the activities work with. Every field is required.
+// Config is what the activities work with. Every field but Queue is required.
 type Config struct {
 	Agent     *catalog.Agent
 	Store     *store.Store
@@ -39,6 +39,10 @@ type Config struct {
 	Logger    *slog.Logger
 	// Worker names this process in the ledger.
 	Worker string
+	// Queue is the queue of routed tools that the worker serves. Empty means the agent's own.
+	Queue string
+	// Now is the ledger's clock.
+	Now func() time.Time
 }
 
 // Activities is one agent's activities on one worker.
@@ -59,23 +63,27 @@ func New(config Config) *Activities {
 	a := &Activities{Config: config, conversations: newConversations()}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	a.halted, a.halt = context.WithCancel(context.Background())
+	a.Agent.AddBuiltin(a.readMore())
 	return a
 }
 
 // Register registers the activities under their durable names.
-func (a *Activities) Register(r worker.ActivityRegistry) {
-	register(r, wire.CallModel, a.callModel)
-	register(r, wire.PlanUndo, a.planUndo)
-	register(r, wire.EndTurn, a.endTurn)
+func (a *Activities) Register(r sandbox.Registry) {
 	register(r, wire.Ask, a.ask)
 	register(r, wire.RunTool, a.runTool)
 	register(r, wire.Reconcile, a.reconcile)
+	if a.Queue != "" {
+		return
+	}
+	register(r, wire.CallModel, a.callModel)
+	register(r, wire.PlanUndo, a.planUndo)
+	register(r, wire.EndTurn, a.endTurn)
 	register(r, wire.Judge, a.judge)
 	register(r, wire.CloseSession, a.closeSession)
 }
 
 // register adds a heartbeat that covers the whole of fn, whatever it blocks on.
-func register[In, Out any](r worker.ActivityRegistry, name string, fn func(context.Context, In) (Out, error)) {
+func register[In, Out any](r sandbox.Registry, name string, fn func(context.Context, In) (Out, error)) {
 	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
 		ticker, done := time.NewTicker(HeartbeatInterval), make(chan struct{})
 		defer ticker.Stop()
@@ -156,7 +164,7 @@ type transaction = func(context.Context, string, func(*store.Tx) error) error
 
 func (a *Activities) transact(ctx context.Context, begin transaction, s wire.Session, fn func(*ledger.Book) error) error {
 	return unavailable(begin(store.WithTenant(ctx, s.Tenant), s.ID, func(tx *store.Tx) error {
-		b, err := ledger.Open(tx, s, a.Agent, time.Now())
+		b, err := ledger.Open(tx, s, a.Agent, a.Now())
 		if err != nil {
 			return err
 		}

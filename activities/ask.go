@@ -25,8 +25,8 @@ func (a *Activities) ask(ctx context.Context, in wire.Calls) (wire.Updates, erro
 	err := a.view(ctx, in.Session, func(b *ledger.Book) {
 		for i, key := range in.Keys {
 			c := b.Call(key)
-			tool, call := a.Agent.Tool(c.Tool), b.ToolCall(c)
-			if tool != nil && tool.Preview != nil && b.Progress(c).Next == wire.NextAsk {
+			tool, call := b.Agent.Tool(c.Tool), b.ToolCall(c)
+			if tool != nil && tool.Preview != nil && tool.Queue == a.Queue && b.Progress(c).Next == wire.NextAsk {
 				takes = append(takes, func() error {
 					previews[i] = a.preview(ctx, tool, call)
 					if err := previews[i].Err; err != nil && tools.Classify(err).Certainty != tools.Refused {
@@ -58,7 +58,9 @@ func (a *Activities) ask(ctx context.Context, in wire.Calls) (wire.Updates, erro
 	err = a.update(ctx, in.Session, func(b *ledger.Book) error {
 		for i, key := range in.Keys {
 			c := b.Call(key)
-			b.Ask(c, previews[i])
+			if b.Progress(c).Queue == a.Queue {
+				b.Ask(c, previews[i])
+			}
 			updates[key] = b.Progress(c)
 		}
 		return nil

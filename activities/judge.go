@@ -38,6 +38,7 @@ func (a *Activities) judge(ctx context.Context, in wire.Docket) (wire.Updates, e
 		for _, key := range slices.Sorted(maps.Keys(in.Calls)) {
 			c := b.Call(key)
 			b.Expire(c, in.Through)
+			b.Collect(c)
 			// A deploy can move a deadline without a change to the call.
 			if c.Revision != in.Calls[key] || c.Interrupt != "" {
 				updates[key] = b.Progress(c)

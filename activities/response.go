@@ -3,7 +3,6 @@ package activities
 import (
 	"encoding/json"
 	"fmt"
-	"mime"
 	"slices"
 	"strings"
 
@@ -74,10 +73,7 @@ func vetPart(part message.Part) (kept message.Part, size int, err error) {
 	case part.Kind != message.KindMedia || part.Media == nil:
 		return kept, 0, fmt.Errorf("a tool may return only text and media")
 	}
-	if mediaType, _, err := mime.ParseMediaType(part.Media.Type); err != nil || !strings.Contains(mediaType, "/") {
-		return kept, 0, fmt.Errorf("%q is not a media type", text.Head(part.Media.Type, 64))
-	}
-	return message.Part{Kind: message.KindMedia, Media: part.Media}, len(part.Media.Data) + len(part.Media.URL), nil
+	return message.Part{Kind: message.KindMedia, Media: part.Media}, len(part.Media.Data) + len(part.Media.URL), part.Media.Check()
 }
 
 func vetQuestion(q tools.Question) ledger.Outcome {

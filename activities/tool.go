@@ -28,9 +28,11 @@ const (
 // run is a call that is about to be attempted.
 type run struct {
 	wire.Attempt
-	tool   *catalog.Tool
-	call   tools.Call
-	record *store.Call
+	session    *store.Session
+	middleware []tools.Middleware
+	tool       *catalog.Tool
+	call       tools.Call
+	record     *store.Call
 }
 
 // runTool makes one attempt at a call, if the ledger allows one. Its input only
@@ -41,11 +43,12 @@ func (a *Activities) runTool(ctx context.Context, in wire.Attempt) (wire.Progres
 	var progress wire.Progress
 	err := a.view(ctx, in.Session, func(b *ledger.Book) {
 		c := b.Call(in.Key)
-		r.record, r.tool, r.call = c, a.Agent.Tool(c.Tool), b.ToolCall(c)
+		r.record, r.tool, r.call = c, b.Agent.Tool(c.Tool), b.ToolCall(c)
+		r.session, r.middleware = b.Session, b.Agent.Middleware
 		free, needsPreview, progress = b.Free(c), ledger.Runnable(c) && b.NeedsPreview(c), b.Progress(c)
 	})
 	switch {
-	case err != nil:
+	case err != nil || progress.Queue != a.Queue:
 		return progress, err
 	case free:
 		return a.read(ctx, r)
@@ -73,7 +76,7 @@ func (a *Activities) runTool(ctx context.Context, in wire.Attempt) (wire.Progres
 		}
 	})
 	switch {
-	case err != nil || !claimed:
+	case err != nil || !claimed || r.record.Child != "":
 		return progress, err
 	case !r.record.Effect.Writes():
 		return a.read(ctx, r)
@@ -88,13 +91,14 @@ func (a *Activities) read(ctx context.Context, r run) (wire.Progress, error) {
 	if info.IsLocalActivity {
 		limits.Timeout = min(limits.Timeout, inlineCap)
 	}
+	finish := a.equip(ctx, &r)
 	result, err := consult(ctx, a, limits.Timeout, func(ctx context.Context) (tools.Result[json.RawMessage], error) {
-		return r.tool.Run(ctx, r.call)
+		return r.wrap(r.tool.Run)(ctx, r.call)
 	})
 	if _, panicked := errors.AsType[panicError](err); panicked {
 		err = tools.Refuse(err)
 	}
-	outcome := vet(r.tool, result, err)
+	outcome := finish(result, err)
 	r.tool.Quick.Store(time.Since(started) < quick && (err == nil || outcome.Err.Certainty == tools.Refused))
 	if disturbance := a.disturbed(ctx); err != nil && disturbance != nil {
 		return wire.Progress{}, disturbance

@@ -23,11 +23,12 @@ func (a *Activities) write(ctx context.Context, r run, started time.Time) (wire.
 	toolCtx, release := scope(ctx, a.halted, started.Add(timeout), true)
 	defer release()
 
+	finish := a.equip(ctx, &r)
 	a.writes.Add(1)
 	progress, returned, err := await(toolCtx, a.Logger, func() (wire.Progress, error) {
 		defer a.writes.Done()
-		result, err := protect(a.Logger, func() (tools.Result[json.RawMessage], error) { return send(toolCtx, r) })
-		return a.record(context.WithoutCancel(ctx), r, workflowID, number, vet(r.tool, result, explainTimeout(toolCtx, timeout, err)))
+		result, err := a.sendOnce(toolCtx, r)
+		return a.record(context.WithoutCancel(ctx), r, workflowID, number, finish(result, explainTimeout(toolCtx, timeout, err)))
 	})
 	if !returned {
 		progress, err = a.advance(context.WithoutCancel(ctx), r.Attempt, func(b *ledger.Book, c *store.Call) {

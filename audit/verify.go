@@ -139,7 +139,8 @@ func (v *verifier) signedBy(name string, purpose approval.Purpose, token string,
 func (v *verifier) session() *store.Session { return &store.Session{Incarnation: v.Incarnation} }
 
 func (v *verifier) turn(t *Turn) error {
-	if t.Requester == "" {
+	// A sub-agent's turn has its requester from the session that delegated to it.
+	if t.Requester == "" || t.Signature == "" {
 		v.Unsigned++
 		return nil
 	}

@@ -4,6 +4,8 @@ package message
 
 import (
 	"encoding/json"
+	"fmt"
+	"mime"
 	"strings"
 )
 
@@ -18,6 +20,9 @@ const (
 	// Notice is the runtime speaking to the model, for example to say that a
 	// write whose outcome was unknown has since been settled.
 	Notice Role = "notice"
+	// Summary stands, for the model, in place of the messages before it. A model
+	// gets it as a Notice.
+	Summary Role = "summary"
 )
 
 // Message is one entry of a transcript. A Tool message holds exactly one
@@ -60,6 +65,14 @@ type Media struct {
 	Name string `json:"name,omitempty"`
 	Data []byte `json:"data,omitempty"`
 	URL  string `json:"url,omitempty"`
+}
+
+// Check reports a malformed media type.
+func (m Media) Check() error {
+	if mediaType, _, err := mime.ParseMediaType(m.Type); err != nil || !strings.Contains(mediaType, "/") {
+		return fmt.Errorf("%.64q is not a media type, such as image/png", m.Type)
+	}
+	return nil
 }
 
 // Call is a model's request to run a tool.

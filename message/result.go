@@ -33,9 +33,11 @@ func (s Status) Settled() bool { return s == Done || s == Failed || s == NotRun 
 // Result is what a model is told about one call. A tool's metadata is not part
 // of it, so no adapter can send that to a provider.
 type Result struct {
-	Key    string          `json:"key"`
-	Tool   string          `json:"tool"`
-	Status Status          `json:"status"`
+	Key    string `json:"key"`
+	Tool   string `json:"tool"`
+	Status Status `json:"status"`
+	// Write is set if the tool is one that changes something.
+	Write  bool            `json:"write,omitempty"`
 	Output json.RawMessage `json:"output,omitempty"`
 	Parts  []Part          `json:"parts,omitempty"`
 	// Note is the runtime's remark: why the call did not run, what an approver

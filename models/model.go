@@ -25,6 +25,9 @@ type Func func(context.Context, Request) (Reply, error)
 // Step implements Model.
 func (f Func) Step(ctx context.Context, request Request) (Reply, error) { return f(ctx, request) }
 
+// Middleware wraps each attempt at each of an agent's model calls, inside its activity.
+type Middleware func(next Model) Model
+
 // Request is the whole conversation so far. Every call in it has its result.
 type Request struct {
 	Instructions string
@@ -43,12 +46,14 @@ type Delta struct {
 	// Kind is message.KindText or message.KindReasoning.
 	Kind message.Kind
 	Text string
+	// Reset retracts all that has streamed so far.
+	Reset bool
 }
 
 // Stream passes a piece of the reply to OnDelta, if there is one and it is not empty.
 func (r Request) Stream(kind message.Kind, text string) {
 	if r.OnDelta != nil && text != "" {
-		r.OnDelta(Delta{kind, text})
+		r.OnDelta(Delta{Kind: kind, Text: text})
 	}
 }
 

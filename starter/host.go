@@ -74,7 +74,7 @@ func (a *app) hostSession(ctx context.Context, id string) (served bool, err erro
 	if err != nil || s.Closed {
 		return false, err
 	}
-	if err := a.host(ctx, s.Agent, remembered(s)); err != nil {
+	if err := a.host(ctx, s.Host, remembered(s)); err != nil {
 		a.warnNoGuest(err)
 		return false, nil
 	}
@@ -96,8 +96,8 @@ func remembered(s *onceward.Summary) func() (*agentfile.File, error) {
 			return nil, fmt.Errorf("the agent %s is not from a file; start the program that defines it", s.Agent)
 		}
 		file, err := agentfile.Load(s.Source)
-		if err == nil && file.Agent.Name != s.Agent {
-			return nil, file.Locate(fmt.Errorf("it now defines the agent %s, and the session belongs to %s", file.Agent.Name, s.Agent))
+		if err == nil && file.Agent.Name != s.Host {
+			return nil, file.Locate(fmt.Errorf("it now defines the agent %s, and the session belongs to %s", file.Agent.Name, s.Host))
 		}
 		return file, err
 	}

@@ -25,6 +25,9 @@ type Call struct {
 	Entry  string `json:"entry,omitempty"`
 	Undoes string `json:"undoes,omitempty"`
 
+	// Child is the session of the sub-agent that the call was handed to.
+	Child string `json:"child,omitempty"`
+
 	Tool   string       `json:"tool"`
 	Effect tools.Effect `json:"effect,omitempty"`
 	Limits tools.Limits `json:"limits,omitzero"`
@@ -36,7 +39,9 @@ type Call struct {
 	Status message.Status `json:"status"`
 	Note   string         `json:"note,omitempty"`
 	// Result is the blob of the tool message, once the call is settled.
-	Result    string          `json:"result,omitempty"`
+	Result string `json:"result,omitempty"`
+	// Changes is the blob of what the call changed in the workspace.
+	Changes   string          `json:"changes,omitempty"`
 	Metadata  json.RawMessage `json:"metadata,omitempty"`
 	CreatedAt time.Time       `json:"created_at"`
 	SettledAt time.Time       `json:"settled_at,omitzero"`
@@ -137,7 +142,7 @@ func (tx *Tx) PutCall(c *Call) {
 		c.Position = 1 + tx.number(`SELECT COALESCE(MAX(position), 0) FROM calls WHERE tenant = $1 AND session = $2`, tx.session)
 	}
 	c.Revision++
-	tx.exec(`INSERT INTO calls (tenant, session, id, turn, position, notable, doc) VALUES ($1, $2, $3, $4, $5, $6, $7)
+	tx.exec(`INSERT INTO calls (tenant, session, id, position, notable, doc) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (tenant, session, id) DO UPDATE SET position = excluded.position, notable = excluded.notable, doc = excluded.doc`,
-		tx.session, c.Key, c.Turn, c.Position, flag(c.notable()), tx.encode(c))
+		tx.session, c.Key, c.Position, flag(c.notable()), tx.encode(c))
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/onceward/onceward/tools"
@@ -14,13 +15,16 @@ type Event struct {
 	Kind EventKind `json:"kind"`
 	Turn string    `json:"turn,omitempty"`
 
-	Key       string       `json:"key,omitempty"`
-	Tool      string       `json:"tool,omitempty"`
-	Effect    tools.Effect `json:"effect,omitempty"`
-	Arguments string       `json:"arguments,omitempty"`
-	Interrupt string       `json:"interrupt,omitempty"`
-	Status    string       `json:"status,omitempty"`
-	Text      string       `json:"text,omitempty"`
+	Key       string          `json:"key,omitempty"`
+	Tool      string          `json:"tool,omitempty"`
+	Effect    tools.Effect    `json:"effect,omitempty"`
+	Arguments string          `json:"arguments,omitempty"`
+	Interrupt string          `json:"interrupt,omitempty"`
+	Status    string          `json:"status,omitempty"`
+	Text      string          `json:"text,omitempty"`
+	Data      json.RawMessage `json:"data,omitempty"`
+	// Attempt tells apart the tries at one model call.
+	Attempt string `json:"attempt,omitempty"`
 	// By is the person, or the "reconciler", behind a Status.
 	By string `json:"by,omitempty"`
 }
@@ -32,8 +36,23 @@ type EventKind string
 const (
 	// EventTurn: a turn has the given Status. Text is its error, if any.
 	EventTurn EventKind = "turn"
-	// EventText: the model said Text on its way to calling tools.
-	EventText EventKind = "text"
+	// EventText and EventReasoning: Text is the next piece of the model's message.
+	EventText      EventKind = "text"
+	EventReasoning EventKind = "reasoning"
+	// EventRetract: the pieces since the last EventMessage came from an attempt that
+	// failed, and are to be taken back.
+	EventRetract EventKind = "retract"
+	// EventMessage: the pieces of text since the last EventMessage or EventRetract
+	// are a whole message. Status is "answer" if it made no calls.
+	EventMessage EventKind = "message"
+	// EventProgress: a running tool reports Text.
+	EventProgress EventKind = "progress"
+	// EventState: a call changed the session's state by the JSON merge patch in Data.
+	EventState EventKind = "state"
+	// EventArtifact: a call saved a new version of the artifact named in Text.
+	EventArtifact EventKind = "artifact"
+	// EventCompaction: the model now gets a summary of the older messages.
+	EventCompaction EventKind = "compaction"
 	// EventRetry: a model call or a tool call failed and will be tried again.
 	EventRetry EventKind = "retry"
 	// EventCall: a call has the given Status. Arguments and Text, its result,

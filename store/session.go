@@ -10,9 +10,15 @@ import (
 
 // Session is a conversation with one agent.
 type Session struct {
-	ID          string `json:"id"`
-	Agent       string `json:"agent"`
+	ID    string `json:"id"`
+	Agent string `json:"agent"`
+	// Host is the agent whose workers run the session: Agent, except for a sub-agent.
+	Host        string `json:"host"`
 	Incarnation string `json:"incarnation"`
+	// Parent is the session that delegated to this one, and ForkOf the one that it
+	// was forked from.
+	Parent string `json:"parent,omitempty"`
+	ForkOf string `json:"fork_of,omitempty"`
 	// Family owns the transcript, which a session shares with its forks.
 	Family string `json:"family"`
 	// Source is where the client found the agent, such as an agent file.
@@ -23,8 +29,13 @@ type Session struct {
 	Closing bool `json:"closing,omitempty"`
 	Closed  bool `json:"closed,omitempty"`
 
-	Head  string `json:"head,omitempty"`
-	Turns int    `json:"turns,omitempty"`
+	Head string `json:"head,omitempty"`
+	// Workspace is the blob of the state and the artifacts as of Head.
+	Workspace string `json:"workspace,omitempty"`
+	Turns     int    `json:"turns,omitempty"`
+	Spent     Spent  `json:"spent,omitzero"`
+	// Sending holds when each message was accepted that is not yet among the turns.
+	Sending map[string]time.Time `json:"sending,omitempty"`
 	// Requesters lists everyone who has written to the session, with "" for the
 	// sender of any message whose signature did not hold.
 	Requesters []string `json:"requesters,omitempty"`
@@ -39,6 +50,21 @@ type Session struct {
 	// Fence is when Temporal started the last activity that moved Head. An
 	// activity that started before it is stale.
 	Fence time.Time `json:"fence,omitzero"`
+	// Streamed is how many bytes of the step's reply clients have been sent.
+	Streamed int `json:"streamed,omitempty"`
+}
+
+// Spent is what a turn or a session has used.
+type Spent struct {
+	Steps int `json:"steps"`
+	models.Usage
+	// Seconds leaves out the time spent waiting for people.
+	Seconds float64 `json:"seconds"`
+}
+
+// Plus returns the sum of two amounts.
+func (s Spent) Plus(t Spent) Spent {
+	return Spent{s.Steps + t.Steps, s.Usage.Plus(t.Usage), s.Seconds + t.Seconds}
 }
 
 // Session returns the transaction's session, or nil.
@@ -102,11 +128,22 @@ type Turn struct {
 	Requester string     `json:"requester,omitempty"`
 
 	// Answer is the blob of the model's last message, once the turn has ended.
-	Answer string       `json:"answer,omitempty"`
-	Error  string       `json:"error,omitempty"`
-	Retry  *Retry       `json:"retry,omitempty"`
-	Steps  int          `json:"steps,omitempty"`
-	Usage  models.Usage `json:"usage,omitzero"`
+	Answer string `json:"answer,omitempty"`
+	Error  string `json:"error,omitempty"`
+	Retry  *Retry `json:"retry,omitempty"`
+	// Snapshot is the transcript's head at the turn's end. A turn whose workflow was
+	// lost has none.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Structured is set if Answer fits the agent's answer schema, and Misses counts
+	// the answers that did not.
+	Structured bool `json:"structured,omitempty"`
+	Misses     int  `json:"misses,omitempty"`
+
+	Spent Spent `json:"spent,omitzero"`
+	// Clock is the time up to which Spent counts. It stands still while any of the
+	// turn's interrupts is open, which Waits counts.
+	Clock time.Time `json:"clock,omitzero"`
+	Waits int       `json:"waits,omitempty"`
 	// Denials lists, for each tool, the steps in which people refused it.
 	Denials map[string][]int `json:"denials,omitempty"`
 

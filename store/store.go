@@ -46,6 +46,9 @@ type Store struct {
 	watchers watchers
 }
 
+// Memory, as a path, is a store that is gone once it is closed.
+const Memory = ":memory:"
+
 // Open opens the SQLite file at path, creating or migrating it as needed.
 func Open(ctx context.Context, path string) (*Store, error) {
 	s, err := open(ctx, path)
@@ -56,6 +59,15 @@ func Open(ctx context.Context, path string) (*Store, error) {
 }
 
 func open(ctx context.Context, path string) (*Store, error) {
+	if path == Memory {
+		db, err := sql.Open("sqlite", Memory)
+		if err != nil {
+			return nil, err
+		}
+		db.SetMaxOpenConns(1)
+		s := &Store{writer: db, reader: db}
+		return s, s.migrate(ctx)
+	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -74,7 +86,7 @@ func open(ctx context.Context, path string) (*Store, error) {
 	}
 
 	dsn := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(30000)"
-	writer, writerErr := sql.Open("sqlite", dsn+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate")
+	writer, writerErr := sql.Open("sqlite", dsn+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=secure_delete(1)&_txlock=immediate")
 	reader, readerErr := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	if err := errors.Join(writerErr, readerErr); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package store
 import (
 	"database/sql"
 	"fmt"
+	"iter"
 
 	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/message"
@@ -12,7 +13,8 @@ import (
 func (tx *Tx) PutBlob(s *Session, value any) string {
 	doc := tx.encode(value)
 	id := jsonx.Hash(doc)
-	tx.exec(`INSERT INTO blobs (tenant, family, id, doc) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, s.Family, id, doc)
+	tx.exec(`INSERT INTO blobs (tenant, family, id, owner, doc) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (tenant, family, id) DO UPDATE SET owner = excluded.owner WHERE blobs.owner <> excluded.owner`, s.Family, id, s.ID, doc)
 	return id
 }
 
@@ -21,24 +23,28 @@ func Blob[T any](tx *Tx, s *Session, id string) *T {
 	return one[T](tx, `SELECT doc FROM blobs WHERE tenant = $1 AND family = $2 AND id = $3`, s.Family, id)
 }
 
+// HasBlob reports whether there is such a blob.
+func (tx *Tx) HasBlob(s *Session, id string) bool {
+	return tx.number(`SELECT COUNT(*) FROM blobs WHERE tenant = $1 AND family = $2 AND id = $3`, s.Family, id) > 0
+}
+
 // Entry is one link of a transcript. Its ID is the hash of its parent's ID and
-// its content's, so an append is idempotent and a reset makes a branch.
+// its blobs' IDs, so an append is idempotent and a reset makes a branch.
 type Entry struct {
 	ID      string
 	Parent  string
 	Content string
-	Message message.Message
+	// Workspace is the blob of the session's state and artifacts as of the entry.
+	Workspace string
+	Message   message.Message
 }
-
-// EntryID is the ID of the entry that appends content to parent.
-func EntryID(parent, content string) string { return jsonx.Hash([]byte(parent + content)) }
 
 // Append adds the message in the blob content to the transcript, and moves
 // s.Head to it. The caller saves s.
 func (tx *Tx) Append(s *Session, content string) {
-	id := EntryID(s.Head, content)
-	tx.exec(`INSERT INTO entries (tenant, family, id, parent, content) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
-		s.Family, id, s.Head, content)
+	id := jsonx.Hash([]byte(s.Head + "/" + content + "/" + s.Workspace))
+	tx.exec(`INSERT INTO entries (tenant, family, id, parent, content, workspace) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
+		s.Family, id, s.Head, content, s.Workspace)
 	s.Head = id
 }
 
@@ -47,17 +53,17 @@ func (tx *Tx) Entry(s *Session, id string) *Entry {
 	var entry *Entry
 	var e Entry
 	var doc sql.RawBytes
-	tx.each([]any{&e.Parent, &e.Content, &doc}, func() {
+	tx.each([]any{&e.Parent, &e.Content, &e.Workspace, &doc}, func() {
 		e.ID, entry = id, &e
 		tx.decode(doc, &e.Message)
-	}, `SELECT e.parent, e.content, b.doc FROM entries e
+	}, `SELECT e.parent, e.content, e.workspace, b.doc FROM entries e
 		JOIN blobs b ON b.tenant = e.tenant AND b.family = e.family AND b.id = e.content
 		WHERE e.tenant = $1 AND e.family = $2 AND e.id = $3`, s.Family, id)
 	return entry
 }
 
 // Walk yields the entries from head back to the start of the transcript.
-func (tx *Tx) Walk(s *Session, head string) func(yield func(*Entry) bool) {
+func (tx *Tx) Walk(s *Session, head string) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for id := head; id != ""; {
 			entry := tx.Entry(s, id)

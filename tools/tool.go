@@ -37,7 +37,28 @@ type Call struct {
 	Session string
 	// Requester is who signed the turn's message. It is empty if nobody did.
 	Requester string
+
+	// Workspace is the session's state and artifacts. It is nil outside Run.
+	Workspace *Workspace
+	// OnProgress takes what Progress reports. It may be nil.
+	OnProgress func(text string)
 }
+
+// Progress tells the session's clients how the call is going. No model reads it.
+func (c Call) Progress(text string) {
+	if c.OnProgress != nil {
+		c.OnProgress(text)
+	}
+}
+
+// Handler makes one attempt at a call. See [Certainty] for what its error means.
+type Handler = func(context.Context, Call) (Result[json.RawMessage], error)
+
+// Middleware wraps each attempt at each of an agent's tools, inside its activity.
+// It may refuse or delay the attempt and change its response. It cannot change
+// the call. For a write it can call next once, and cannot change what is known
+// about the effect.
+type Middleware func(tool Spec, next Handler) Handler
 
 // Spec is a tool in terms of raw JSON.
 type Spec struct {
@@ -52,8 +73,7 @@ type Spec struct {
 	// Accept is an optional last check of arguments that fit Input. It runs
 	// before any policy sees them, and must be quick and do no I/O.
 	Accept func(arguments json.RawMessage) error
-	// Run makes one attempt. See [Certainty] for what its error means.
-	Run func(context.Context, Call) (Result[json.RawMessage], error)
+	Run    Handler
 
 	Options
 
@@ -82,6 +102,9 @@ type Options struct {
 	NeverInline bool
 	// Hidden keeps the tool from the model, so that only an undo can call it.
 	Hidden bool
+	// Queue routes the tool, its preview and its reconciler to the workers that serve
+	// that queue, so that only those need its credentials. Empty means the agent's own.
+	Queue string
 }
 
 // Reconciler looks a write up in its downstream.
@@ -124,6 +147,8 @@ func (s Spec) Check() error {
 		return field.Errorf("effect", "is missing; say whether %s is %s", s.Name, classes)
 	case s.Effect != ReadOnly && s.Effect != Idempotent && s.Effect != Irreversible:
 		return field.Errorf("effect", "%q is not a class; use %s", s.Effect, classes)
+	case s.Queue != "" && !namePattern.MatchString(s.Queue):
+		return field.Errorf("queue", "%q is not a queue name: use at most 64 letters, digits, _ and -, starting with a letter", s.Queue)
 	case s.Run == nil:
 		return errors.New("the tool has no function to run")
 	case s.Timeout < 0 || s.Timeout > maxTimeout:

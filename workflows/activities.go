@@ -3,6 +3,7 @@ package workflows
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -42,6 +43,12 @@ func ledgerPolicy(summary string) workflow.ActivityOptions {
 	}
 }
 
+// routed sends an activity to the workers of a tool's queue.
+func routed(ctx workflow.Context, options workflow.ActivityOptions, queue string) workflow.ActivityOptions {
+	options.TaskQueue = wire.ToolQueue(workflow.GetInfo(ctx).TaskQueueName, queue)
+	return options
+}
+
 func execute[T any](ctx workflow.Context, options workflow.ActivityOptions, name string, input any) (result T, err error) {
 	err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), name, input).Get(ctx, &result)
 	return result, err
@@ -49,9 +56,9 @@ func execute[T any](ctx workflow.Context, options workflow.ActivityOptions, name
 
 // insist executes a ledger activity until it succeeds or ctx is cancelled. Its
 // own policy never gives up, but an operator can fail it.
-func insist[T any](ctx workflow.Context, summary, name string, input any) (result T, ok bool) {
+func insist[T any](ctx workflow.Context, options workflow.ActivityOptions, name string, input any) (result T, ok bool) {
 	for ctx.Err() == nil {
-		result, err := execute[T](ctx, ledgerPolicy(summary), name, input)
+		result, err := execute[T](ctx, options, name, input)
 		if err == nil {
 			return result, true
 		}
@@ -97,7 +104,7 @@ func (s *session) plan(ctx workflow.Context) (wire.Plan, error) {
 
 func (s *session) endTurn(ctx workflow.Context, status wire.Status, reason string) wire.Plan {
 	ending := wire.Ending{Step: s.nextStep(), Status: status, Reason: reason}
-	plan, _ := insist[wire.Plan](ctx, fmt.Sprintf("End turn %d as %s", s.Turns, status), wire.EndTurn, ending)
+	plan, _ := insist[wire.Plan](ctx, ledgerPolicy(fmt.Sprintf("End turn %d as %s", s.Turns, status)), wire.EndTurn, ending)
 	if plan.End == "" {
 		plan.End = status
 	}
@@ -105,25 +112,27 @@ func (s *session) endTurn(ctx workflow.Context, status wire.Status, reason strin
 }
 
 func (s *session) closeSession(ctx workflow.Context) wire.Plan {
-	plan, _ := insist[wire.Plan](ctx, "Close the session", wire.CloseSession, wire.Closing{Session: s.Session})
+	plan, _ := insist[wire.Plan](ctx, ledgerPolicy("Close the session"), wire.CloseSession, wire.Closing{Session: s.Session})
 	return plan
 }
 
-// ask opens an approval for each of the calls that needs one.
+// ask opens an approval for each of the calls that needs one, a queue at a time.
 func (s *session) ask(ctx workflow.Context, calls []*wire.Call) {
-	in, summary := wire.Calls{Session: s.Session}, ""
-	for _, call := range calls {
-		if needsAsking(call) {
-			in.Keys = append(in.Keys, call.Key)
-			summary = "Ask for approval: " + label(call)
+	for first := slices.IndexFunc(calls, needsAsking); first >= 0 && ctx.Err() == nil && !full(ctx); first = slices.IndexFunc(calls, needsAsking) {
+		in, queue := wire.Calls{Session: s.Session}, calls[first].Queue
+		for _, call := range calls {
+			if needsAsking(call) && call.Queue == queue {
+				in.Keys = append(in.Keys, call.Key)
+			}
 		}
+		summary := "Ask for approval: " + label(calls[first])
+		if len(in.Keys) > 1 {
+			summary = fmt.Sprintf("Ask for approval: %d calls", len(in.Keys))
+		}
+		began := revisions(calls)
+		updates, _ := insist[wire.Updates](ctx, routed(ctx, ledgerPolicy(summary), queue), wire.Ask, in)
+		apply(calls, began, updates)
 	}
-	if len(in.Keys) > 1 {
-		summary = fmt.Sprintf("Ask for approval: %d calls", len(in.Keys))
-	}
-	began := revisions(calls)
-	updates, _ := insist[wire.Updates](ctx, summary, wire.Ask, in)
-	apply(calls, began, updates)
 }
 
 func apply(calls []*wire.Call, began map[string]int, updates wire.Updates) {
@@ -151,7 +160,7 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 		return
 	}
 
-	options := tools.Policy(call.Effect, call.Limits)
+	options := routed(ctx, tools.Policy(call.Effect, call.Limits), call.Queue)
 	options.Summary = label(call)
 	progress, err := execute[wire.Progress](ctx, options, wire.RunTool, in)
 	switch {
@@ -168,7 +177,8 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 func (s *session) reconcile(ctx workflow.Context, call *wire.Call, failure string) {
 	began := call.Revision
 	in := wire.Attempt{Session: s.Session, Key: call.Key, Tool: call.Tool, Failure: failure}
-	if progress, ok := insist[wire.Progress](ctx, "Find the outcome of "+label(call), wire.Reconcile, in); ok {
+	options := routed(ctx, ledgerPolicy("Find the outcome of "+label(call)), call.Queue)
+	if progress, ok := insist[wire.Progress](ctx, options, wire.Reconcile, in); ok {
 		take(call, began, progress)
 	}
 }

@@ -51,6 +51,10 @@ func revisions(calls []*wire.Call) map[string]int {
 // drive does what the ledger says is next for a call, until the call is settled.
 func (s *session) drive(ctx workflow.Context, call *wire.Call) {
 	for call.Next != "" && ctx.Err() == nil && !full(ctx) {
+		if call.Next == wire.NextDelegate {
+			s.delegate(ctx, call)
+			continue
+		}
 		if !s.due(ctx, call) {
 			continue
 		}

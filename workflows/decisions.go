@@ -57,7 +57,7 @@ func (s *session) hear(ctx workflow.Context) {
 	} else if n > 1 {
 		summary = fmt.Sprintf("Judge %d decisions", n)
 	}
-	updates, _ := insist[wire.Updates](ctx, summary, wire.Judge, docket)
+	updates, _ := insist[wire.Updates](ctx, ledgerPolicy(summary), wire.Judge, docket)
 	apply(s.open(), docket.Calls, updates)
 }
 

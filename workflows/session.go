@@ -119,7 +119,7 @@ func (s *session) follow(ctx workflow.Context, plan wire.Plan) {
 	if plan.End != "" {
 		s.Turn, s.cancelTurn, s.ended = nil, nil, plan.End
 	}
-	s.Closing = s.Closing || plan.Closed
+	s.Closing = s.Closing || plan.Closed || s.Turn == nil && s.Parent != ""
 	s.track(ctx, plan.Unresolved)
 }
 
@@ -128,6 +128,10 @@ func (s *session) follow(ctx workflow.Context, plan wire.Plan) {
 func (s *session) close(ctx workflow.Context) bool {
 	s.Queue = nil
 	plan := s.closeSession(ctx)
+	if s.Parent != "" {
+		// If this is lost, the parent finds out when it next looks.
+		_ = workflow.SignalExternalWorkflow(ctx, s.Parent, "", wire.SignalRecheck, wire.TurnRef{}).Get(ctx, nil)
+	}
 	if plan.Closed {
 		s.retire(ctx, 0)
 		s.show(ctx)

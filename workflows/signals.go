@@ -80,11 +80,13 @@ func size(v any) int {
 
 func (s *session) enqueue(ctx workflow.Context, r wire.Request) {
 	switch {
-	case r.Text == "" && r.Content == "" && r.Undo == nil, r.ID != "" && s.request(r.ID) != nil:
+	case r.Text == "" && r.Content == "" && r.Undo == nil, r.ID != "" && s.request(r.ID) != nil, s.Parent != "":
 	case len(s.Queue) >= 3*wire.MaxQueue || size(s.Queue)+size(r) > maxQueueBytes:
 		workflow.GetLogger(ctx).Warn("A message was dropped, because the session's queue is full.")
 	default:
-		r.Cancelled = false
+		if r.Cancelled = false; r.Supersede {
+			s.cancel(wire.TurnRef{})
+		}
 		s.Queue = append(s.Queue, r)
 		s.recheck = s.recheck || slices.ContainsFunc(s.open(), waits)
 	}

@@ -30,6 +30,8 @@ func (s *session) outline() []string {
 	for _, call := range s.open() {
 		if waits(call) {
 			outline = append(outline, call.Interrupt.ID)
+		} else if call.Next == wire.NextDelegate {
+			outline = append(outline, call.Key)
 		}
 	}
 	return outline
@@ -74,6 +76,8 @@ func (s *session) details() string {
 	case len(lines) > 0:
 		return strings.Join(lines, "\n\n") + "\n\n`starter pending` shows the exact arguments. A decision is the signal `decision`, " +
 			"signed: add `--print` to a command to get one that you can send from here."
+	case slices.ContainsFunc(s.open(), func(c *wire.Call) bool { return c.Next == wire.NextDelegate }):
+		return "A sub-agent is at work. Its child workflow says what it waits for."
 	case s.status() == wire.Running:
 		return "A turn is running."
 	}

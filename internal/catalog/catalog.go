@@ -21,20 +21,24 @@ import (
 )
 
 // MaxArguments is the size of one call's arguments.
-const MaxArguments = 1 << 20
+const MaxArguments = tools.MaxResult
 
 // Agent is today's definition of an agent. See onceward.Agent for the fields.
 type Agent struct {
-	Name          string
-	Instructions  string
-	Model         models.Model
-	ModelAttempts int
-	ModelTimeout  time.Duration
-	MaxSteps      int
-	MaxDenials    int
-	Approvers     []string
-	Unsigned      bool
-	Notifies      bool
+	Name                string
+	Instructions        string
+	Model               models.Model
+	ModelAttempts       int
+	ModelTimeout        time.Duration
+	PerTurn, PerSession Budget
+	ContextTokens       int
+	Answer              json.RawMessage
+	AnswerSchema        *schema.Schema
+	Middleware          []tools.Middleware
+	MaxDenials          int
+	Approvers           []string
+	Unsigned            bool
+	Notifies            bool
 
 	Tools  []*Tool
 	byName map[string]*Tool
@@ -42,9 +46,27 @@ type Agent struct {
 	Offered []models.Tool
 }
 
+// Budget bounds what a turn or a session may use. A zero field is no bound.
+type Budget struct {
+	Steps  int
+	Tokens int64
+	Time   time.Duration
+}
+
+// Delegation is a tool that is a sub-agent.
+type Delegation struct {
+	Tool  tools.Spec
+	Agent *Agent
+}
+
+// Spec implements tools.Tool.
+func (d Delegation) Spec() (tools.Spec, error) { return d.Tool, nil }
+
 // Tool is today's definition of a tool. Its Approval has no zero field.
 type Tool struct {
 	tools.Spec
+	// Delegate is the sub-agent that takes the tool's calls, if it is one.
+	Delegate      *Agent
 	input, output *schema.Schema
 	// Quick is set while the tool's last call on this worker answered quickly.
 	Quick atomic.Bool
@@ -85,6 +107,9 @@ func (a *Agent) compile(source tools.Tool) (*Tool, error) {
 	if err := spec.Check(); err != nil {
 		return nil, err
 	}
+	if spec.Name == ReadMore {
+		return nil, field.Errorf("name", "%s is the runtime's own tool; choose another name", ReadMore)
+	}
 	if a.byName[spec.Name] != nil {
 		return nil, field.Errorf("name", "two tools are named %q; rename one", spec.Name)
 	}
@@ -100,6 +125,9 @@ func (a *Agent) compile(source tools.Tool) (*Tool, error) {
 	}
 
 	tool := &Tool{Spec: spec}
+	if delegation, ok := source.(Delegation); ok {
+		tool.Delegate = delegation.Agent
+	}
 	if tool.input, err = CompileSchema(spec.Input); err != nil {
 		return nil, field.In(err, "input")
 	}
@@ -133,6 +161,40 @@ func CompileSchema(raw json.RawMessage) (*schema.Schema, error) {
 		return nil, field.In(err, path...)
 	}
 	return compiled, err
+}
+
+// ReadMore names the runtime's tool for paging through what was cut. It is offered
+// to a model only once something has been.
+const ReadMore = "read_more"
+
+// AddBuiltin adds one of the runtime's own tools to the agent and its sub-agents.
+func (a *Agent) AddBuiltin(spec tools.Spec) {
+	for agent := range a.All {
+		input, _ := schema.Compile(spec.Input) // It is the runtime's own.
+		spec.Approval = approval.Policy{}.WithDefaults(false, nil)
+		agent.byName[spec.Name] = &Tool{Spec: spec, input: input}
+	}
+}
+
+// All yields the agent and its sub-agents, at any depth.
+func (a *Agent) All(yield func(*Agent) bool) {
+	for queue := []*Agent{a}; len(queue) > 0 && yield(queue[0]); queue = queue[1:] {
+		for _, tool := range queue[0].Tools {
+			if tool.Delegate != nil {
+				queue = append(queue, tool.Delegate)
+			}
+		}
+	}
+}
+
+// Sub returns the agent or sub-agent with this name, or nil.
+func (a *Agent) Sub(name string) *Agent {
+	for agent := range a.All {
+		if agent.Name == name {
+			return agent
+		}
+	}
+	return nil
 }
 
 // Tool returns the named tool, or nil.

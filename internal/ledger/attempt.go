@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -20,19 +19,19 @@ func Runnable(c *store.Call) bool {
 // approval, so that it needs no claim.
 func (b *Book) Free(c *store.Call) bool {
 	return Runnable(c) && !c.Effect.Writes() && !c.Gated && b.outdated(c) == "" &&
-		len(b.agent.Policy(c.Tool).Requirements(c.Arguments)) == 0
+		len(b.Agent.Policy(c.Tool).Requirements(c.Arguments)) == 0
 }
 
 // NeedsPreview reports whether Claim needs a fresh preview. Once an attempt may
 // have applied, a change in the world could be its own doing and proves nothing.
 func (b *Book) NeedsPreview(c *store.Call) bool {
-	tool := b.agent.Tool(c.Tool)
+	tool := b.Agent.Tool(c.Tool)
 	return tool != nil && tool.Preview != nil && c.Gated && !doubtful(c)
 }
 
 // outdated says why today's agent cannot run a call that an earlier one planned.
 func (b *Book) outdated(c *store.Call) string {
-	tool := b.agent.Tool(c.Tool)
+	tool := b.Agent.Tool(c.Tool)
 	switch {
 	case tool == nil:
 		return fmt.Sprintf("The agent no longer has the tool %s.", c.Tool)
@@ -49,7 +48,7 @@ func (b *Book) outdated(c *store.Call) string {
 // today's tool, policy and keys, it records an attempt and returns true. The
 // tool must not start before the transaction has committed.
 func (b *Book) Claim(c *store.Call, preview Preview, worker string) bool {
-	if tool := b.agent.Tool(c.Tool); tool != nil && tool.Effect == tools.Irreversible && c.Effect == tools.Idempotent {
+	if tool := b.Agent.Tool(c.Tool); tool != nil && tool.Effect == tools.Irreversible && c.Effect == tools.Idempotent {
 		// A deploy can make a call's class stricter, and never weaker.
 		c.Effect = tools.Irreversible
 	}
@@ -73,6 +72,9 @@ func (b *Book) Claim(c *store.Call, preview Preview, worker string) bool {
 	if c.Effect.Writes() {
 		c.Attempts = append(c.Attempts, store.Attempt{Worker: worker, StartedAt: b.now, Approvals: standing.decisions()})
 		c.Lookups, c.Lookup, c.Note, c.DueAt = 0, "", "", time.Time{}
+		if sub := b.Agent.Tool(c.Tool).Delegate; sub != nil {
+			b.delegate(c, sub)
+		}
 		b.move(c, message.Running, "")
 	}
 	return true
@@ -81,9 +83,8 @@ func (b *Book) Claim(c *store.Call, preview Preview, worker string) bool {
 // GiveUp stops waiting for a running attempt, whose worker is not answering.
 // The attempt keeps no end, and Record still takes its result if one comes.
 func (b *Book) GiveUp(c *store.Call) {
-	if c.Status == message.Running {
-		c.Note = "The tool started and has not been heard from."
-		b.reassess(c, 0)
+	if c.Status == message.Running && c.Child == "" {
+		b.reassess(c, "The tool started and has not been heard from.", 0)
 	}
 }
 
@@ -135,13 +136,10 @@ func (b *Book) Record(c *store.Call, number int, o Outcome) {
 		b.Tx.PutCall(c)
 	case o.Question != nil && !c.Stopped && number == len(c.Attempts):
 		b.askQuestion(c, o.Question)
+	case o.Question != nil:
+		b.reassess(c, "The tool asked a question that will not be answered.", 0)
 	default:
-		c.Note = cmp.Or(attempt.Error, "The tool asked a question that will not be answered.")
-		var wait time.Duration
-		if o.Err != nil {
-			wait = max(o.Err.RetryAfter, tools.Backoff(len(c.Attempts)))
-		}
-		b.reassess(c, wait)
+		b.reassess(c, o.Err.Error(), max(o.Err.RetryAfter, tools.Backoff(len(c.Attempts))))
 	}
 }
 
@@ -164,10 +162,9 @@ func (b *Book) RecordRead(c *store.Call, o Outcome, last bool) bool {
 	return true
 }
 
-// reassess moves on a write that no attempt is known to have applied. Its Note
-// holds the latest error.
-func (b *Book) reassess(c *store.Call, wait time.Duration) {
-	switch {
+// reassess moves on a write that no attempt is known to have applied.
+func (b *Book) reassess(c *store.Call, why string, wait time.Duration) {
+	switch c.Note = text.Cut(why, maxNote); {
 	case maySend(c):
 		b.closeInterrupt(c, store.Overtaken, "")
 		c.Status, c.DueAt = message.Pending, b.now.Add(wait)
@@ -178,7 +175,7 @@ func (b *Book) reassess(c *store.Call, wait time.Duration) {
 	case doubtful(c):
 		b.doubt(c)
 	default:
-		b.fail(c, message.Failed, c.Note)
+		b.fail(c, message.Failed, why)
 	}
 }
 

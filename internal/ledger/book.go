@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/store"
+	"github.com/onceward/onceward/tools"
 )
 
 // maxNote bounds an error or a reason that is kept with a call.
@@ -29,20 +30,31 @@ var ErrWrongStore = errors.New("this worker's store does not hold the session; p
 type Book struct {
 	Tx      *store.Tx
 	Session *store.Session
+	// Agent is today's definition of the session's agent.
+	Agent *catalog.Agent
 
 	tenant string
-	agent  *catalog.Agent
 	now    time.Time
 }
 
-// Open finds the session in the transaction's store. A client, which does not
-// have the agent, passes nil and may only call Abort.
-func Open(tx *store.Tx, ref wire.Session, agent *catalog.Agent, now time.Time) (*Book, error) {
-	s := tx.Session()
-	if s == nil || s.Incarnation != ref.Incarnation || agent != nil && s.Agent != agent.Name {
+// Open finds the session in the transaction's store, and its agent among host and
+// its sub-agents. A client, which has no agent, passes nil and may only call Abort.
+func Open(tx *store.Tx, ref wire.Session, host *catalog.Agent, now time.Time) (*Book, error) {
+	b := &Book{Tx: tx, Session: tx.Session(), tenant: ref.Tenant, now: now.UTC()}
+	if b.Session == nil || b.Session.Incarnation != ref.Incarnation || host != nil && b.Session.Host != host.Name {
 		return nil, ErrWrongStore
 	}
-	return &Book{Tx: tx, Session: s, tenant: ref.Tenant, agent: agent, now: now.UTC()}, nil
+	if host != nil {
+		if b.Agent = host.Sub(b.Session.Agent); b.Agent == nil {
+			b.Agent = removed(host, b.Session.Agent)
+		}
+	}
+	return b, nil
+}
+
+// Reference identifies a session to Temporal.
+func Reference(tenant string, s *store.Session) wire.Session {
+	return wire.Session{Tenant: tenant, ID: s.ID, Incarnation: s.Incarnation}
 }
 
 // Call returns the call with this key. A key that the model never proposed
@@ -57,14 +69,19 @@ func (b *Book) Call(key string) *store.Call {
 // Progress says what the workflow must do next for the call.
 func (b *Book) Progress(c *store.Call) wire.Progress {
 	p := wire.Progress{Revision: c.Revision, Status: c.Status, Result: text.Cut(c.Note, wire.MaxExcerpt)}
+	if tool := b.Agent.Tool(c.Tool); tool != nil {
+		p.Queue = tool.Queue
+	}
 	switch {
 	case c.Status.Settled():
+	case c.Child != "":
+		p.Next, p.Child, p.After = wire.NextDelegate, b.child(c), b.reviewAfter(c.CreatedAt)+time.Minute
 	case c.Interrupt != "":
 		p.Next, p.Interrupt = wire.NextWait, &wire.Interrupt{ID: c.Interrupt}
 		if i := b.Tx.Interrupt(c.Interrupt); i != nil {
 			p.Interrupt.Kind, p.Interrupt.ExpiresAt = i.Kind, b.deadline(i)
 			if c.Status == message.Unknown {
-				p.After = min(max(b.now.Sub(i.CreatedAt)/2, 2*time.Second), time.Hour)
+				p.After = b.reviewAfter(i.CreatedAt)
 			}
 		}
 	case c.Status != message.Pending:
@@ -75,6 +92,11 @@ func (b *Book) Progress(c *store.Call) wire.Progress {
 		p.Next, p.After = wire.NextRun, max(c.DueAt.Sub(b.now), 0)
 	}
 	return p
+}
+
+// reviewAfter spaces out the looks at something that has been open since then.
+func (b *Book) reviewAfter(since time.Time) time.Duration {
+	return min(max(b.now.Sub(since)/2, 2*time.Second), time.Hour)
 }
 
 func (b *Book) describe(c *store.Call) *wire.Call {
@@ -89,6 +111,7 @@ type Response struct {
 	Output   json.RawMessage
 	Parts    []message.Part
 	Metadata json.RawMessage
+	Changes  tools.Changes
 	// Defect says what was wrong with the response, if anything.
 	Defect string
 }
@@ -100,14 +123,19 @@ func (b *Book) settle(c *store.Call, status message.Status, note string, r Respo
 		note = join(fmt.Sprintf("An approver edited the arguments. What ran was %s.", text.Cut(string(c.Arguments), maxNote)), note)
 	}
 	c.Note, c.Metadata, c.SettledAt = join(note, r.Defect), r.Metadata, b.now
-	result := message.Result{Key: c.Key, Tool: c.Tool, Status: status, Output: r.Output, Parts: r.Parts, Note: c.Note}
+	result := message.Result{Key: c.Key, Tool: c.Tool, Status: status, Write: c.Effect.Writes(), Output: r.Output, Parts: r.Parts, Note: c.Note}
 	c.Result = b.Tx.PutBlob(b.Session, result.Message())
+	b.keepChanges(c, r.Changes)
 	b.move(c, status, join(c.Note, text.Cut(string(r.Output), wire.MaxExcerpt)))
 }
 
-// fail settles a call that has no output.
+// fail settles a call that has no output. A long reason is kept whole, as a part.
 func (b *Book) fail(c *store.Call, status message.Status, why string) {
-	b.settle(c, status, text.Cut(why, maxNote), Response{})
+	var r Response
+	if len(why) > maxNote {
+		r.Parts = []message.Part{message.Text(text.Cut(why, tools.MaxResult))}
+	}
+	b.settle(c, status, text.Cut(why, maxNote), r)
 }
 
 // move saves the call with a status, and tells those who follow the session.
@@ -134,6 +162,10 @@ func (b *Book) stop(c *store.Call, resolution store.Resolution, why string) {
 	if c.Status.Settled() || c.Stopped && c.Interrupt != "" {
 		return
 	}
+	if c.Child != "" {
+		b.stopChild(c)
+		return
+	}
 	c.Stopped = true
 	if c.Status != message.Unknown {
 		b.closeInterrupt(c, resolution, "")
@@ -153,7 +185,7 @@ func Result(tx *store.Tx, s *store.Session, c *store.Call) message.Result {
 			return *m.Result()
 		}
 	}
-	result := message.Result{Key: c.Key, Tool: c.Tool, Status: c.Status}
+	result := message.Result{Key: c.Key, Tool: c.Tool, Status: c.Status, Write: c.Effect.Writes()}
 	if c.Status == message.Unknown {
 		result.Note = join(c.Note, "It may or may not have taken effect. Do not repeat it: a person will find out.")
 	}

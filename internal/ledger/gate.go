@@ -42,8 +42,8 @@ type standing struct {
 }
 
 func (b *Book) standing(c *store.Call, preview Preview) standing {
-	policy := b.agent.Policy(c.Tool)
-	s := standing{needs: policy.Requirements(c.Arguments), unsigned: b.agent.Unsigned}
+	policy := b.Agent.Policy(c.Tool)
+	s := standing{needs: policy.Requirements(c.Arguments), unsigned: b.Agent.Unsigned}
 	if c.Effect.Writes() {
 		s.holds = b.holds(c, b.Tx.NotableCalls())
 	}
@@ -81,7 +81,7 @@ func (b *Book) checkVote(c *store.Call, vote store.Vote, preview Preview) (appro
 	if err != nil {
 		return person, err
 	}
-	policy, signedAt := b.agent.Policy(c.Tool), vote.ReceivedAt
+	policy, signedAt := b.Agent.Policy(c.Tool), vote.ReceivedAt
 	if d.Signature != "" {
 		signedAt = d.Time
 	}
@@ -117,7 +117,7 @@ func Covers(d approval.Decision, i *store.Interrupt, arguments json.RawMessage) 
 // signer returns who signed a decision about exactly this interrupt.
 func (b *Book) signer(d approval.Decision, i *store.Interrupt) (approval.Person, error) {
 	if d.Signature == "" {
-		if b.agent.Unsigned {
+		if b.Agent.Unsigned {
 			return approval.Person{}, nil
 		}
 		return approval.Person{}, errors.New("the decision is not signed, and the agent does not set unsigned_decisions")

@@ -13,12 +13,16 @@ import (
 // might repeat. A call with any is held for a person.
 func (b *Book) holds(c *store.Call, notable []*store.Call) (holds []store.Hold) {
 	var businessKey []string
-	if tool := b.agent.Tool(c.Tool); tool != nil {
+	if tool := b.Agent.Tool(c.Tool); tool != nil {
 		businessKey = tool.BusinessKey
 	}
 	for _, earlier := range notable {
 		if mightRepeat(c, earlier, businessKey) {
-			holds = append(holds, store.Hold{Key: earlier.Key, Arguments: earlier.Arguments, Status: earlier.Status, Interrupt: earlier.Interrupt})
+			hold := store.Hold{Key: earlier.Key, Arguments: earlier.Arguments, Status: earlier.Status, Interrupt: earlier.Interrupt}
+			if earlier.Child != "" {
+				hold.Interrupt = "what session " + earlier.Child + " waits for"
+			}
+			holds = append(holds, hold)
 		}
 	}
 	return holds

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/tools"
@@ -26,7 +27,7 @@ func (b *Book) openInterrupt(c *store.Call, i *store.Interrupt) {
 	}
 	b.Tx.PutCall(c)
 	b.Tx.PutInterrupt(i)
-	b.emit(c, store.Event{Kind: store.EventInterrupt, Interrupt: i.ID, Text: string(i.Kind)})
+	b.announce(c, store.Event{Kind: store.EventInterrupt, Interrupt: i.ID, Text: string(i.Kind)}, 1)
 	b.notifyWaiting(i)
 }
 
@@ -38,10 +39,27 @@ func (b *Book) closeInterrupt(c *store.Call, resolution store.Resolution, by str
 	if i := b.Tx.Interrupt(c.Interrupt); i != nil {
 		i.Resolution, i.ResolvedAt = resolution, b.now
 		b.Tx.PutInterrupt(i)
-		b.emit(c, store.Event{Kind: store.EventInterrupt, Interrupt: i.ID, Status: string(resolution), By: by})
+		b.announce(c, store.Event{Kind: store.EventInterrupt, Interrupt: i.ID, Status: string(resolution), By: by}, -1)
 		b.notifySettled(i)
 	}
 	c.Interrupt = ""
+}
+
+// announce tells the session, and those that delegated to it, that an interrupt has
+// opened or closed, and stops or starts their turns' clocks.
+func (b *Book) announce(c *store.Call, e store.Event, waits int) {
+	for s, turnID := b.Session, c.Turn; s != nil; {
+		b.Tx.In(s.ID, func() {
+			b.emit(c, e)
+			if turn := b.Tx.Turn(turnID); turn != nil && turn.Status == wire.Running {
+				b.tick(turn)
+				turn.Waits += waits
+				b.Tx.PutTurn(turn)
+			}
+		})
+		// A sub-agent's one turn has the ID of the turn that delegated to it.
+		b.Tx.In(s.Parent, func() { s = b.Tx.Session() })
+	}
 }
 
 // deadline is when an interrupt expires, or zero. Today's policy can bring it
@@ -50,7 +68,7 @@ func (b *Book) deadline(i *store.Interrupt) (deadline time.Time) {
 	if i.Kind == approval.KindUnknownOutcome {
 		return deadline
 	}
-	if expires := b.agent.Policy(i.Tool).Expires; expires != approval.NoExpiry {
+	if expires := b.Agent.Policy(i.Tool).Expires; expires != approval.NoExpiry {
 		deadline = i.CreatedAt.Add(expires)
 	}
 	if i.ExpiresAt != nil && (deadline.IsZero() || i.ExpiresAt.Before(deadline)) {
@@ -84,7 +102,7 @@ func (b *Book) askQuestion(c *store.Call, q *tools.Question) {
 	b.closeInterrupt(c, store.Overtaken, "")
 	c.Status, c.Note, c.Memo = message.Pending, "", q.Memo
 	i := &store.Interrupt{Kind: approval.KindQuestion, Question: q}
-	if tool := b.agent.Tool(c.Tool); tool != nil {
+	if tool := b.Agent.Tool(c.Tool); tool != nil {
 		i.Output = tool.Output
 	}
 	if doubtful(c) {

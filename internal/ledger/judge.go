@@ -77,7 +77,7 @@ func (b *Book) decide(receipt *store.Receipt, arrived time.Time, driven map[stri
 		return err
 	}
 	s := b.standing(c, Preview{})
-	if base := b.agent.Policy(c.Tool).Base(); i.Kind != approval.KindApproval {
+	if base := b.Agent.Policy(c.Tool).Base(); i.Kind != approval.KindApproval {
 		s.needs = append(s.needs, base)
 	}
 	if !s.admits(person) {
@@ -195,7 +195,7 @@ func (b *Book) approve(c *store.Call, i *store.Interrupt, receipt *store.Receipt
 	next := *c
 	edited := !Covers(vote.Decision, i, c.Arguments)
 	if edited {
-		tool := b.agent.Tool(c.Tool)
+		tool := b.Agent.Tool(c.Tool)
 		if tool == nil || len(c.Attempts) > 0 {
 			return nil, errors.New("the arguments can no longer be edited; approve or deny them as they are")
 		}
@@ -252,14 +252,15 @@ func (b *Book) restart(c *store.Call, answer json.RawMessage, by string) {
 		b.Tx.PutCall(c)
 		return
 	}
+	why := ""
 	if !maySend(c) {
-		c.Note = "It touched the outside before it asked its question."
+		why = "It touched the outside before it asked its question."
 	}
-	b.reassess(c, 0)
+	b.reassess(c, why, 0)
 }
 
 func (b *Book) checkOutput(c *store.Call, output json.RawMessage) error {
-	if tool := b.agent.Tool(c.Tool); tool != nil && output != nil {
+	if tool := b.Agent.Tool(c.Tool); tool != nil && output != nil {
 		if err := tool.CheckOutput(output); err != nil {
 			return fmt.Errorf("the output does not fit the tool's schema: %w", err)
 		}

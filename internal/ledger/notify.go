@@ -39,7 +39,7 @@ func (b *Book) notify(kind string, i *store.Interrupt, at time.Time) {
 		Tenant    string           `json:"tenant"`
 		Data      *store.Interrupt `json:"data"`
 	}{kind, at, b.tenant, i})
-	b.Tx.PutDelivery(&store.Delivery{ID: deliveryID(kind, i), Agent: i.Agent, Session: i.Session, Body: body, DueAt: at})
+	b.Tx.PutDelivery(&store.Delivery{ID: deliveryID(kind, i), Agent: b.Session.Host, Session: i.Session, Body: body, DueAt: at})
 }
 
 func deliveryID(kind string, i *store.Interrupt) string { return "msg_" + key(i.ID, kind) }

@@ -15,8 +15,12 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// maxCalls is how many calls of one response are run.
-const maxCalls = 256
+const (
+	// maxCalls is how many calls of one response are run.
+	maxCalls = 256
+	// maxMisses is how often a model may mend an answer that does not fit its schema.
+	maxMisses = 2
+)
 
 // Proposal is a model's reply with its calls validated and keyed.
 type Proposal struct {
@@ -76,22 +80,26 @@ func propose(agent *catalog.Agent, call message.Call, finish models.Finish, inde
 
 // Plan appends a proposal to the transcript, enters its calls in the ledger, and
 // says what follows.
-func (b *Book) Plan(turn *store.Turn, step Step, p Proposal) *wire.Plan {
+// Streamed is the text that clients have been sent of it.
+func (b *Book) Plan(turn *store.Turn, step Step, p Proposal, streamed string) *wire.Plan {
 	content := b.Tx.PutBlob(b.Session, p.message)
 	b.Tx.Append(b.Session, content)
-	turn.Steps, turn.Usage, turn.Retry = step.Number, turn.Usage.Plus(p.reply.Usage), nil
+	entry := b.Session.Head
+	turn.Spent, turn.Retry = turn.Spent.Plus(store.Spent{Steps: 1, Usage: p.reply.Usage}), nil
+	b.tick(turn)
 
 	said := p.message.Text()
-	if said != "" && len(p.calls) > 0 {
-		b.Tx.Emit(store.Event{Time: b.now, Kind: store.EventText, Turn: turn.ID, Text: said})
-	}
+	b.finishStream(step, streamed, said, len(p.calls) == 0)
 	for _, c := range p.calls {
-		c.Entry = b.Session.Head
+		c.Entry = entry
 	}
 	plan := &wire.Plan{Calls: b.enter(turn, p.calls), Text: text.Cut(said, wire.MaxExcerpt)}
 
 	failure := b.failure(turn, p)
-	if len(p.calls) > 0 && failure == "" {
+	if len(p.calls) == 0 && failure == "" {
+		failure = b.checkAnswer(turn, said)
+	}
+	if failure == "" && (len(p.calls) > 0 || b.Session.Head != entry) {
 		b.Tx.PutTurn(turn)
 		return b.conclude(plan)
 	}
@@ -102,9 +110,26 @@ func (b *Book) Plan(turn *store.Turn, step Step, p Proposal) *wire.Plan {
 	if turn.Answer = content; failure != "" {
 		return b.End(turn, wire.Failed, failure)
 	}
+	turn.Snapshot, plan.End = b.Session.Head, wire.Done
 	b.endTurn(turn, wire.Done, "")
-	plan.End = wire.Done
 	return b.conclude(plan)
+}
+
+// checkAnswer holds a final answer to the agent's schema. If it does not fit, it asks
+// the model again or, after maxMisses, says why the turn fails.
+func (b *Book) checkAnswer(turn *store.Turn, answer string) (failure string) {
+	if b.Agent.AnswerSchema == nil {
+		return ""
+	}
+	_, err := b.Agent.AnswerSchema.Admit([]byte(answer))
+	if turn.Structured = err == nil; err == nil {
+		return ""
+	}
+	if turn.Misses++; turn.Misses > maxMisses {
+		return fmt.Sprintf("the model's answer does not fit the agent's schema: %v", err)
+	}
+	b.appendNotice(fmt.Sprintf("Your answer is not valid: %s. Answer again with JSON alone, by this schema: %s", text.Cut(err.Error(), maxNote), b.Agent.Answer))
+	return ""
 }
 
 // failure says why the turn cannot go on after this proposal, if it cannot.
@@ -116,8 +141,8 @@ func (b *Book) failure(turn *store.Turn, p Proposal) string {
 		return fmt.Sprintf("the model stopped with the reason %q", p.reply.Reason)
 	}
 	for _, c := range p.calls {
-		if len(turn.Denials[c.Tool]) > b.agent.MaxDenials+1 {
-			return fmt.Sprintf("the model kept calling %s after people had refused it %d times", c.Tool, b.agent.MaxDenials)
+		if len(turn.Denials[c.Tool]) > b.Agent.MaxDenials+1 {
+			return fmt.Sprintf("the model kept calling %s after people had refused it %d times", c.Tool, b.Agent.MaxDenials)
 		}
 	}
 	return ""
@@ -138,9 +163,9 @@ func (b *Book) enter(turn *store.Turn, calls []*store.Call) (planned []*wire.Cal
 			}
 		}
 		if c.Note == "" {
-			c.Unapproved = c.Gated || len(b.agent.Policy(c.Tool).Requirements(c.Arguments)) > 0 || len(b.holds(c, notable)) > 0
+			c.Unapproved = c.Gated || len(b.Agent.Policy(c.Tool).Requirements(c.Arguments)) > 0 || len(b.holds(c, notable)) > 0
 		}
-		if c.Unapproved && len(turn.Denials[c.Tool]) >= b.agent.MaxDenials {
+		if c.Unapproved && len(turn.Denials[c.Tool]) >= b.Agent.MaxDenials {
 			countDenial(turn, c)
 			c.Note = "People have refused this tool too often in this turn to be asked again. Stop calling it, and tell the user."
 		}
@@ -156,8 +181,8 @@ func (b *Book) enter(turn *store.Turn, calls []*store.Call) (planned []*wire.Cal
 		}
 		if b.move(c, c.Status, c.Note); !c.Status.Settled() {
 			call := b.describe(c)
-			tool := b.agent.Tool(c.Tool)
-			call.Inline = tool != nil && !c.Effect.Writes() && !c.Unapproved && !tool.NeverInline && tool.Quick.Load()
+			tool := b.Agent.Tool(c.Tool)
+			call.Inline = tool != nil && !c.Effect.Writes() && !c.Unapproved && !tool.NeverInline && tool.Queue == "" && tool.Quick.Load()
 			planned = append(planned, call)
 		}
 	}

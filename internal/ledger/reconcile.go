@@ -30,11 +30,12 @@ func (b *Book) Review(c *store.Call, failure string) *tools.Reconciler {
 	if !c.Effect.Writes() && failure != "" && Runnable(c) {
 		b.fail(c, message.Failed, failure)
 	}
+	b.Collect(c)
 	b.GiveUp(c)
-	if c.Status != message.Unknown {
+	if c.Status != message.Unknown || c.Child != "" {
 		return nil
 	}
-	if tool := b.agent.Tool(c.Tool); tool != nil && tool.Reconciler != nil {
+	if tool := b.Agent.Tool(c.Tool); tool != nil && tool.Reconciler != nil {
 		return tool.Reconciler
 	}
 	b.askOutcome(c)
@@ -76,8 +77,8 @@ func (b *Book) Reconcile(c *store.Call, l Lookup) {
 		for i := range c.Attempts {
 			c.Attempts[i].Cleared = true
 		}
-		c.Resent, c.Note = len(c.Attempts)+1, "The reconciler found that it was not applied."
-		b.reassess(c, 0)
+		c.Resent = len(c.Attempts) + 1
+		b.reassess(c, "The reconciler found that it was not applied.", 0)
 	case c.Interrupt != "":
 		b.Tx.PutCall(c)
 		b.refreshEvidence(c)

@@ -10,7 +10,11 @@ import (
 // branch are abandoned: they will not be sent, and those that were are remembered.
 func (b *Book) rewind(head string) {
 	kept := map[string]bool{"": true}
+	b.Session.Workspace = ""
 	for entry := range b.Tx.Walk(b.Session, head) {
+		if entry.ID == head {
+			b.Session.Workspace = entry.Workspace
+		}
 		kept[entry.ID] = true
 	}
 	for _, c := range b.Tx.Calls() {
@@ -58,6 +62,7 @@ func (b *Book) Abort(id, reason string) {
 				b.stop(c, store.Cancelled, "It had not run when "+reason+".")
 			}
 		}
+		b.retract(turn.ID)
 		b.endTurn(turn, wire.Failed, reason)
 		b.Session.Step, b.Session.Plan = "", nil
 		b.Tx.PutSession(b.Session)

@@ -91,22 +91,6 @@ func stages(calls []*store.Call) {
 	}
 }
 
-// Blocked reports whether a turn can go no further without a person, given the
-// session's notable calls.
-func Blocked(calls []*store.Call, turn string) bool {
-	blocked, stage := false, 0
-	for _, c := range calls {
-		if c.Turn != turn || c.Status.Settled() || c.Abandoned || blocked && c.Stage != stage {
-			continue
-		}
-		if c.Interrupt == "" {
-			return false
-		}
-		blocked, stage = true, c.Stage
-	}
-	return blocked
-}
-
 // mightRepeat reports whether a new call could repeat an earlier write.
 func mightRepeat(c, earlier *store.Call, businessKey []string) bool {
 	suspect := earlier.Status == message.Unknown || earlier.Abandoned && earlier.Status == message.Done

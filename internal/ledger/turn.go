@@ -26,6 +26,9 @@ type Step struct {
 	StartedAt time.Time
 }
 
+// attempt names the try to clients.
+func (s Step) attempt() string { return key(s.id(), s.StartedAt)[:8] }
+
 func (s Step) id() string { return key(s.Run, s.Head, s.Turn, s.Number) }
 
 // Begin brings the transcript up to a step: it appends the results of the last
@@ -43,7 +46,10 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 		return nil, &wire.Plan{Head: step.Head, End: wire.Done, Text: "This request was handled before."}, nil
 	case step.StartedAt.Before(s.Fence):
 		return nil, nil, ErrStale
-	case s.Step == step.id() && turn != nil:
+	}
+	b.retract(step.Request.ID)
+	if s.Fence = step.StartedAt; s.Step == step.id() && turn != nil {
+		b.Tx.PutSession(s)
 		return turn, s.Plan, nil
 	}
 
@@ -53,24 +59,28 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 	if turn == nil || turn.Status != wire.Running || step.Number == 1 {
 		turn = b.startTurn(step, turn)
 	}
-	for _, c := range b.Tx.NotableCalls() {
+	notable := b.Tx.NotableCalls()
+	for _, c := range notable {
 		b.stop(c, store.Cancelled, stopped)
 	}
 	b.appendResults()
-	b.appendNotices()
+	b.appendNotices(notable)
 	if step.Number == 1 && turn.Content != "" {
 		b.Tx.Append(s, turn.Content)
 	}
-	s.Step, s.Plan, s.Fence, s.Notifies = step.id(), nil, step.StartedAt, b.agent.Notifies
+	s.Step, s.Plan, s.Notifies = step.id(), nil, b.Agent.Notifies
 	b.Tx.PutSession(s)
+	if turn.Content == "" && turn.Undo == nil {
+		return turn, b.End(turn, wire.Failed, "the message is not in the store; send it again"), nil
+	}
 	return turn, nil, nil
 }
 
-// Resume returns the turn of a step that Begin left open, unless the step has an
-// outcome by now.
+// Resume returns the turn of a step that Begin left open, unless a later try has
+// taken the step over.
 func (b *Book) Resume(step Step) (*store.Turn, *wire.Plan, error) {
 	turn := b.Tx.Turn(step.Request.ID)
-	if b.Session.Step != step.id() || turn == nil {
+	if b.Session.Step != step.id() || !b.Session.Fence.Equal(step.StartedAt) || turn == nil {
 		return nil, nil, ErrStale
 	}
 	return turn, b.Session.Plan, nil
@@ -82,11 +92,14 @@ func (b *Book) startTurn(step Step, turn *store.Turn) *store.Turn {
 			b.endTurn(other, wire.Failed, "the session's workflow was reset")
 		}
 	}
-	if turn == nil || turn.Number == 0 {
+	// A sub-agent's turn was admitted by the call that delegated to it.
+	if turn == nil || turn.Number == 0 && b.Session.Parent == "" {
 		turn = b.admit(step.Request)
 	}
 	turn.Number, turn.Status, turn.Position, turn.StartedAt = step.Turn, wire.Running, 0, b.now
 	turn.Answer, turn.Error, turn.Retry, turn.EndedAt = "", "", nil, time.Time{}
+	turn.Clock, turn.Waits, turn.Misses, turn.Structured, turn.Snapshot = b.now, 0, 0, false, ""
+	turn.Spent = store.Spent{}
 	b.Session.Turns = max(b.Session.Turns, step.Turn)
 	b.Tx.PutTurn(turn)
 	b.Tx.Emit(store.Event{Time: b.now, Kind: store.EventTurn, Turn: turn.ID, Status: string(wire.Running)})
@@ -97,8 +110,10 @@ func (b *Book) startTurn(step Step, turn *store.Turn) *store.Turn {
 func (b *Book) admit(r wire.Request) *store.Turn {
 	turn := &store.Turn{ID: r.ID, Undo: r.Undo, Signature: r.Signature}
 	if r.Undo == nil {
-		if turn.Content = r.Content; store.Blob[struct{}](b.Tx, b.Session, r.Content) == nil {
+		if r.Content == "" {
 			turn.Content = b.Tx.PutBlob(b.Session, message.New(message.User, r.Text))
+		} else if m := store.Blob[struct{ Role message.Role }](b.Tx, b.Session, r.Content); m != nil && m.Role == message.User {
+			turn.Content = r.Content
 		}
 	}
 	if key, err := approval.Keyring(b.Tx.Key).Verify(approval.ForRequest, r.Signature, RequestClaims(b.tenant, b.Session, turn)); err == nil {
@@ -131,14 +146,15 @@ func (b *Book) appendResults() {
 		if content == "" {
 			content = b.Tx.PutBlob(b.Session, Result(b.Tx, b.Session, c).Message())
 		}
+		b.commitChanges(c)
 		b.Tx.Append(b.Session, content)
 	}
 }
 
 // appendNotices tells the model of the writes that its transcript misses or
 // gets wrong.
-func (b *Book) appendNotices() {
-	for _, c := range b.Tx.NotableCalls() {
+func (b *Book) appendNotices(notable []*store.Call) {
+	for _, c := range notable {
 		if !c.Untold {
 			continue
 		}
@@ -151,14 +167,21 @@ func (b *Book) appendNotices() {
 		}
 		notice := fmt.Sprintf("%s %s with %s. It stands as %s: %s", lead, c.Tool, text.Cut(string(c.Arguments), maxNote),
 			c.Status, text.Cut(Result(b.Tx, b.Session, c).Text(), maxNote))
-		b.Tx.Append(b.Session, b.Tx.PutBlob(b.Session, message.New(message.Notice, notice)))
+		b.commitChanges(c)
+		b.appendNotice(notice)
 		c.Untold, c.Notice = false, b.Session.Head
 		b.Tx.PutCall(c)
 	}
 }
 
+func (b *Book) appendNotice(notice string) {
+	b.Tx.Append(b.Session, b.Tx.PutBlob(b.Session, message.New(message.Notice, notice)))
+}
+
 // End ends a turn that Begin or Resume returned, and gives the step's plan.
 func (b *Book) End(turn *store.Turn, status wire.Status, reason string) *wire.Plan {
+	b.retract(turn.ID)
+	turn.Snapshot = b.Session.Head
 	b.endTurn(turn, status, reason)
 	return b.conclude(&wire.Plan{End: status, Text: text.Cut(reason, wire.MaxExcerpt)})
 }
@@ -175,11 +198,18 @@ func (b *Book) Interrupt(step Step, status wire.Status, reason string) (*wire.Pl
 		b.stop(c, store.Cancelled, stopped)
 	}
 	b.appendResults()
-	b.Session.Fence = step.StartedAt
+	// Closing its interrupts has changed the turn.
+	if current := b.Tx.Turn(turn.ID); current != nil {
+		turn = current
+	}
 	return b.End(turn, status, reason), nil
 }
 
 func (b *Book) endTurn(turn *store.Turn, status wire.Status, reason string) {
+	if turn.Status == wire.Running {
+		b.tick(turn)
+		b.Session.Spent = b.Session.Spent.Plus(turn.Spent)
+	}
 	turn.Status, turn.Error, turn.Retry, turn.EndedAt = status, text.Cut(reason, maxNote), nil, b.now
 	b.Tx.PutTurn(turn)
 	b.Tx.Emit(store.Event{Time: b.now, Kind: store.EventTurn, Turn: turn.ID, Status: string(status), Text: turn.Error})
@@ -204,6 +234,8 @@ func (b *Book) unresolved(except []*wire.Call) (calls []*wire.Call) {
 
 // Retry notes that a turn's model call failed and when it will be made again.
 func (b *Book) Retry(turn *store.Turn, retry store.Retry) {
+	b.retract(turn.ID)
+	b.Tx.PutSession(b.Session)
 	retry.Cause = text.Cut(retry.Cause, maxNote)
 	turn.Retry = &retry
 	b.Tx.PutTurn(turn)

@@ -44,7 +44,6 @@ func (b *Book) PlanUndo(turn *store.Turn, step Step) *wire.Plan {
 		return b.End(turn, wire.Failed, "cannot undo: "+strings.Join(problems, "; "))
 	}
 	next.Turn, next.Step, next.Key = turn.ID, step.Number, key(b.Session.Incarnation, turn.ID, next.Undoes)
-	turn.Steps = step.Number
 	plan := &wire.Plan{Calls: b.enter(turn, []*store.Call{next})}
 	b.Tx.PutTurn(turn)
 	return b.conclude(plan)
@@ -84,11 +83,11 @@ func (b *Book) compensation(original *store.Call) (c *store.Call, err error) {
 			err = fmt.Errorf("has an undo that panics: %v", p)
 		}
 	}()
-	tool := b.agent.Tool(original.Tool)
+	tool := b.Agent.Tool(original.Tool)
 	if tool == nil || tool.Undo == nil {
 		return nil, fmt.Errorf("declares no undo")
 	}
-	undo := b.agent.Tool(tool.Undo.Tool)
+	undo := b.Agent.Tool(tool.Undo.Tool)
 	arguments, buildErr := tool.Undo.Arguments(b.ToolCall(original), Result(b.Tx, b.Session, original).Output)
 	arguments, err = undo.Admit(arguments)
 	if err := cmp.Or(buildErr, err); err != nil {

@@ -8,6 +8,7 @@ package wire
 
 import (
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/approval"
@@ -62,8 +63,18 @@ const (
 	MaxExcerpt = 512
 )
 
-// TaskQueue names an agent's task queue, in the ASCII that a gRPC header needs.
+// TaskQueue names an agent's task queue. Like WorkflowID it is escaped, because the
+// SDK puts it in a gRPC header, which takes only ASCII.
 func TaskQueue(agent string) string { return "onceward-" + url.PathEscape(agent) }
+
+// ToolQueue names the task queue of the tools that an agent routes to queue. For
+// an empty queue it is the agent's own.
+func ToolQueue(agentQueue, queue string) string {
+	if queue == "" {
+		return agentQueue
+	}
+	return agentQueue + ":" + queue
+}
 
 // Session identifies a session. The incarnation is minted when the session is
 // created, so a later session of the same name shares no key with it.
@@ -71,6 +82,13 @@ type Session struct {
 	Tenant      string `json:"tenant"`
 	ID          string `json:"id"`
 	Incarnation string `json:"incarnation"`
+}
+
+// WorkflowID holds a part of the incarnation, so that sessions of one name in
+// different tenants or stores never meet in one namespace.
+func (s Session) WorkflowID() string {
+	tail := strings.ReplaceAll(s.Incarnation, "-", "")
+	return url.PathEscape(s.ID) + "@" + tail[:min(len(tail), 12)]
 }
 
 // Status is the state of a turn, and of a session by its latest turn.
@@ -99,6 +117,8 @@ type State struct {
 	Unresolved []*Call    `json:"unresolved,omitempty"`
 	Decisions  []Received `json:"decisions,omitempty"`
 	Closing    bool       `json:"closing,omitempty"`
+	// Parent is set for a sub-agent, which closes after one turn and tells that workflow.
+	Parent string `json:"parent,omitempty"`
 }
 
 // Turn is the open turn.
@@ -120,6 +140,8 @@ type Request struct {
 	Content   string `json:"content,omitempty"`
 	Undo      *Undo  `json:"undo,omitempty"`
 	Signature string `json:"signature,omitempty"`
+	// Supersede cancels the turn that is open when the request comes.
+	Supersede bool `json:"supersede,omitempty"`
 	// Cancelled is set by the workflow.
 	Cancelled bool `json:"cancelled,omitempty"`
 }
@@ -191,6 +213,7 @@ const (
 	NextWait      Next = "wait"
 	NextRun       Next = "run"
 	NextReconcile Next = "reconcile"
+	NextDelegate  Next = "delegate"
 )
 
 // Progress is a call's place in the ledger.
@@ -203,10 +226,22 @@ type Progress struct {
 	// until the reconciler is asked again, and zero if it never is.
 	After     time.Duration `json:"after,omitempty"`
 	Interrupt *Interrupt    `json:"interrupt,omitempty"`
+	// Queue is where the tool is routed today.
+	Queue string `json:"queue,omitempty"`
+	Child *Child `json:"child,omitempty"`
 	// Input and Result are excerpts. Input is set by an inline read, whose own
 	// input is not recorded.
 	Input  string `json:"input,omitempty"`
 	Result string `json:"result,omitempty"`
+}
+
+// Child is the sub-agent's session that a call waits for.
+type Child struct {
+	Session Session `json:"session"`
+	Agent   string  `json:"agent"`
+	Request Request `json:"request"`
+	// Stop says that the session is to be closed.
+	Stop bool `json:"stop,omitempty"`
 }
 
 // Interrupt is what a call waits for.

@@ -29,7 +29,6 @@ CREATE TABLE calls (
     tenant   TEXT   NOT NULL,
     session  TEXT   NOT NULL,
     id       TEXT   NOT NULL,
-    turn     TEXT   NOT NULL,
     position BIGINT NOT NULL,
     notable  BIGINT NOT NULL,
     doc      BYTEA  NOT NULL,
@@ -75,16 +74,19 @@ CREATE TABLE blobs (
     tenant TEXT  NOT NULL,
     family TEXT  NOT NULL,
     id     TEXT  NOT NULL,
+    -- The session that stored it last.
+    owner  TEXT  NOT NULL,
     doc    BYTEA NOT NULL,
     PRIMARY KEY (tenant, family, id)
 );
 
 CREATE TABLE entries (
-    tenant  TEXT NOT NULL,
-    family  TEXT NOT NULL,
-    id      TEXT NOT NULL,
-    parent  TEXT NOT NULL,
-    content TEXT NOT NULL,
+    tenant    TEXT NOT NULL,
+    family    TEXT NOT NULL,
+    id        TEXT NOT NULL,
+    parent    TEXT NOT NULL,
+    content   TEXT NOT NULL,
+    workspace TEXT NOT NULL,
     PRIMARY KEY (tenant, family, id)
 );
 
