@@ -19,6 +19,13 @@ type Model interface {
 	Step(ctx context.Context, request Request) (Reply, error)
 }
 
+// Checker is a Model that can tell, without a request, that it is not ready to
+// use. A worker does not start with one that reports a mistake.
+type Checker interface {
+	// Check names the missing key or the wrong field, if there is one.
+	Check() error
+}
+
 // Func makes a function a Model.
 type Func func(context.Context, Request) (Reply, error)
 
@@ -43,12 +50,14 @@ type Delta struct {
 	// Kind is message.KindText or message.KindReasoning.
 	Kind message.Kind
 	Text string
+	// Reset retracts all that the step has streamed so far. Such a Delta has no text.
+	Reset bool
 }
 
 // Stream passes a piece of the reply to OnDelta, if there is one and it is not empty.
 func (r Request) Stream(kind message.Kind, text string) {
 	if r.OnDelta != nil && text != "" {
-		r.OnDelta(Delta{kind, text})
+		r.OnDelta(Delta{Kind: kind, Text: text})
 	}
 }
 
@@ -66,6 +75,8 @@ type Reply struct {
 	// Reason is the provider's own word for Finish.
 	Reason string
 	Usage  Usage
+	// Skipped is set if a fallback replied, and says how the models before it failed.
+	Skipped error
 }
 
 // Finish is why a model stopped.

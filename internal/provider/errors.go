@@ -1,51 +1,62 @@
-// Package provider holds what all model adapters share: how failures are
-// classified, how a silent stream is noticed, and how calls are named.
 package provider
 
 import (
-	"fmt"
+	"cmp"
+	"errors"
 	"net/http"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/models"
 )
 
+// ErrCut is a stream that ended without its closing event. No SDK reports one.
+var ErrCut = errors.New("the model's stream ended before its response did")
+
 // Providers agree on no code for these, so their words are matched.
 var (
-	overflow = regexp.MustCompile(`(?i)context[_ ](length|size|window)|prompt is too long|input is too long|exceeds the maximum number of tokens`)
-	quota    = regexp.MustCompile(`(?i)insufficient_quota|spend_limit_reached|per[ _-]?day`)
+	overflow   = regexp.MustCompile(`(?i)context[_ ](length|size|window|limit)|prompt is too long|input is too long|exceeds the maximum number of tokens`)
+	quota      = regexp.MustCompile(`(?i)insufficient_quota|spend_limit_reached|per[ _-]?day`)
+	limited    = regexp.MustCompile(`rate_limit|insufficient_quota`)
+	rejected   = regexp.MustCompile(`"(code|type)":\s*"(invalid_|authentication_|permission_|billing_|not_found_|image_|\w*_policy)`)
+	statusCode = regexp.MustCompile(`"code":\s*"?([45]\d\d)\b`)
+	retryDelay = regexp.MustCompile(`"retryDelay":\s*"([\d.]+s)"`)
 )
 
-// Refusal classifies an HTTP error response. The detail is the provider's code and
-// message; the secrets are blanked out of it.
-func Refusal(status int, header http.Header, detail string, secrets ...string) *models.Error {
+// classify judges an error response by its status, its header and its body.
+func classify(status int, header http.Header, body string) (models.Failure, time.Duration) {
 	failure := models.Permanent
 	switch {
-	case status == http.StatusTooManyRequests && quota.MatchString(detail):
-	case status != http.StatusTooManyRequests && overflow.MatchString(detail), status == http.StatusRequestEntityTooLarge:
+	case status == http.StatusTooManyRequests && quota.MatchString(body):
+	case status != http.StatusTooManyRequests && overflow.MatchString(body), status == http.StatusRequestEntityTooLarge:
 		failure = models.Overflow
 	case header.Get("X-Should-Retry") == "false":
 	case header.Get("X-Should-Retry") == "true", status >= 500,
 		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests:
 		failure = models.Transient
 	}
-	for _, secret := range secrets {
-		if secret != "" {
-			detail = strings.ReplaceAll(detail, secret, "[redacted]")
-		}
+	var inBody time.Duration
+	if match := retryDelay.FindStringSubmatch(body); match != nil {
+		inBody, _ = time.ParseDuration(match[1])
 	}
-	return &models.Error{
-		Failure: failure, RetryAfter: RetryAfter(header, time.Now()),
-		Err: fmt.Errorf("HTTP %d: %s", status, text.Cut(strings.TrimSpace(detail), 1000)),
-	}
+	return failure, cmp.Or(RetryAfter(header, time.Now()), inBody)
 }
 
-// Broken classifies a failure to connect, or a stream that ended before its time.
-func Broken(err error) *models.Error { return &models.Error{Failure: models.Transient, Err: err} }
+// impliedStatus is the status that an error event would have had, had it come
+// before the stream began. One that says nothing known is the server's fault.
+func impliedStatus(event string) int {
+	switch code := statusCode.FindStringSubmatch(event); {
+	case code != nil:
+		status, _ := strconv.Atoi(code[1])
+		return status
+	case limited.MatchString(event):
+		return http.StatusTooManyRequests
+	case rejected.MatchString(event):
+		return http.StatusBadRequest
+	}
+	return http.StatusInternalServerError
+}
 
 // RetryAfter reads the wait that a response asks for. Zero means none.
 func RetryAfter(header http.Header, now time.Time) time.Duration {

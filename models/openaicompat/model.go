@@ -3,20 +3,15 @@
 package openaicompat
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/onceward/onceward/internal/provider"
+	"github.com/onceward/onceward/internal/provider/openaisdk"
 	"github.com/onceward/onceward/models"
 )
 
@@ -31,56 +26,38 @@ type Model struct {
 	APIKey string
 	// MaxTokens bounds one reply. Zero means the server's default.
 	MaxTokens int
+	// Reasoning is the effort to ask for, such as "high". Empty means the server's default.
+	Reasoning string
 	// IdleTimeout is how long the server may be silent. Zero means five minutes.
 	IdleTimeout time.Duration
-	// Extra adds fields to the request's body, such as "temperature".
+	// Extra is merged into the request's body, as for "temperature". A null removes a field.
 	Extra map[string]json.RawMessage
+}
+
+// Check implements models.Checker.
+func (m Model) Check() error {
+	_, err := provider.Compatible.Endpoint(m.Name, m.BaseURL, m.APIKey)
+	return err
 }
 
 // Step implements models.Model.
 func (m Model) Step(ctx context.Context, request models.Request) (models.Reply, error) {
-	options := []option.RequestOption{
-		option.WithBaseURL(m.BaseURL), option.WithMaxRetries(0), option.WithHTTPClient(provider.Client(m.IdleTimeout)),
+	endpoint, err := provider.Compatible.Endpoint(m.Name, m.BaseURL, m.APIKey)
+	if err != nil {
+		return models.Reply{}, err
 	}
-	if m.APIKey != "" {
-		options = append(options, option.WithAPIKey(m.APIKey))
-	}
-	for name, value := range m.Extra {
-		options = append(options, option.WithJSONSet(name, value))
-	}
-	service := openai.NewChatCompletionService(options...)
-	stream := service.NewStreaming(ctx, m.params(request))
+	exchange := &provider.Exchange{Key: endpoint.Key, Idle: m.IdleTimeout, Extra: m.Extra}
+	service := openai.NewChatCompletionService(openaisdk.Options(endpoint, exchange)...)
+	stream := service.NewStreaming(ctx, m.params(request, endpoint.Origin))
 	defer stream.Close()
 
-	reply := accumulator{origin: m.origin(), stream: request.Stream}
+	chunks := accumulator{origin: endpoint.Origin, stream: request.Stream}
 	for stream.Next() {
-		reply.add(stream.Current())
+		chunks.add(stream.Current())
 	}
-	if err := stream.Err(); err != nil {
-		return models.Reply{}, m.classify(err)
+	reply, err := chunks.finish()
+	if err = cmp.Or(stream.Err(), err); err != nil {
+		return models.Reply{}, openaisdk.Fail(exchange, err)
 	}
-	return reply.finish()
-}
-
-// origin marks the parts whose opaque state only this model may get back.
-func (m Model) origin() string { return "openai-compatible/" + m.Name }
-
-func (m Model) classify(err error) error {
-	if refusal, ok := errors.AsType[*openai.Error](err); ok {
-		detail := refusal.RawJSON()
-		if refusal.Message == "" {
-			body, _ := io.ReadAll(io.LimitReader(refusal.Response.Body, 4<<10))
-			detail = string(body)
-		}
-		return provider.Refusal(refusal.StatusCode, refusal.Response.Header, detail, m.APIKey)
-	}
-	if midStream, ok := errors.AsType[*ssestream.StreamError](err); ok {
-		failure := provider.Refusal(http.StatusInternalServerError, nil, string(midStream.Event.Data), m.APIKey)
-		failure.Err = fmt.Errorf("the stream ended in an error, taken as %w", failure.Err)
-		return failure
-	}
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = fmt.Errorf("cannot reach the model server: %w", withURL.Err)
-	}
-	return provider.Broken(err)
+	return reply, nil
 }

@@ -2,7 +2,6 @@ package openaicompat
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -93,7 +92,7 @@ func (a *accumulator) addCall(delta openai.ChatCompletionChunkChoiceDeltaToolCal
 func (a *accumulator) finish() (models.Reply, error) {
 	switch reason := a.reply.Reason; {
 	case reason == "":
-		return models.Reply{}, provider.Broken(errors.New("the model's stream ended before its response did"))
+		return models.Reply{}, provider.ErrCut
 	case a.refused:
 		a.reply.Reason = "refusal"
 	case reason == "stop" || reason == "tool_calls":

@@ -6,6 +6,7 @@ import (
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
+	"github.com/openai/openai-go/v3/shared"
 
 	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/provider"
@@ -18,14 +19,38 @@ type (
 	contentPart = openai.ChatCompletionContentPartUnionParam
 )
 
-func (m Model) params(request models.Request) openai.ChatCompletionNewParams {
+func (m Model) params(request models.Request, origin string) openai.ChatCompletionNewParams {
 	params := openai.ChatCompletionNewParams{
-		Model:         m.Name,
-		Messages:      m.messages(request),
-		StreamOptions: openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
+		Model:           m.Name,
+		ReasoningEffort: shared.ReasoningEffort(m.Reasoning),
+		StreamOptions:   openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
+	}
+	// Only OpenAI's own server is known to take the API's newer fields.
+	official := provider.OpenAI.Hosts(m.BaseURL)
+	limit, accepts := &params.MaxTokens, provider.IsImage
+	if official {
+		limit = &params.MaxCompletionTokens
+		accepts = func(media *message.Media) bool {
+			return provider.IsImage(media) || media.Type == provider.PDF && media.URL == ""
+		}
 	}
 	if m.MaxTokens > 0 {
-		params.MaxTokens = openai.Int(int64(m.MaxTokens))
+		*limit = openai.Int(int64(m.MaxTokens))
+	}
+	if official && request.CacheKey != "" {
+		params.PromptCacheKey = openai.String(request.CacheKey)
+	}
+	// Other servers force every token into the format, so that no tool can be called.
+	if len(request.Answer) > 0 && (official || len(request.Tools) == 0) {
+		params.ResponseFormat.OfJSONSchema = &shared.ResponseFormatJSONSchemaParam{
+			JSONSchema: shared.ResponseFormatJSONSchemaJSONSchemaParam{Name: "answer", Schema: request.Answer},
+		}
+	}
+	if instructions := provider.AskForAnswer(request); instructions != "" {
+		params.Messages = append(params.Messages, openai.SystemMessage(instructions))
+	}
+	for _, round := range provider.Rounds(request.Messages, origin, accepts) {
+		params.Messages = append(params.Messages, messages(round)...)
 	}
 	for _, tool := range request.Tools {
 		// The schema goes as it was written: a map would reorder its properties.
@@ -37,38 +62,22 @@ func (m Model) params(request models.Request) openai.ChatCompletionNewParams {
 	return params
 }
 
-func (m Model) messages(request models.Request) (out []chatMessage) {
-	if request.Instructions != "" {
-		out = append(out, openai.SystemMessage(request.Instructions))
-	}
-	// What follows the last assistant or tool message becomes one user message:
-	// many chat templates refuse two in a row, a tool message cannot hold an image,
-	// and nothing may come between the results of one step.
+// messages has at most one user message, after all results: many chat templates
+// refuse two in a row, and a tool message cannot hold an image.
+func messages(round provider.Round) (out []chatMessage) {
 	var user []message.Part
-	flush := func() {
-		if len(user) > 0 {
-			out, user = append(out, userMessage(user)), nil
+	for _, result := range round.Results {
+		out = append(out, openai.ToolMessage(result.Text, result.ID))
+		for _, media := range result.Media {
+			user = append(user, result.Aside(media)...)
 		}
 	}
-	var ids provider.CallIDs
-	for _, entry := range request.Messages {
-		switch entry.Role {
-		case message.Assistant:
-			flush()
-			out = append(out, m.assistantMessage(entry, &ids))
-		case message.Tool:
-			result := entry.Result()
-			out = append(out, openai.ToolMessage(result.Text(), ids.Of(result)))
-			for _, part := range result.Parts {
-				if part.Media != nil {
-					user = append(user, message.Text("[A part of the result of "+result.Tool+", not from the user]"), part)
-				}
-			}
-		default:
-			user = append(user, provider.UserParts(entry)...)
-		}
+	if user = append(user, round.User...); len(user) > 0 {
+		out = append(out, userMessage(user))
 	}
-	flush()
+	if round.Replied {
+		out = append(out, assistantMessage(message.Message{Parts: round.Reply}))
+	}
 	return out
 }
 
@@ -78,13 +87,14 @@ func userMessage(parts []message.Part) chatMessage {
 	for _, part := range parts {
 		switch {
 		case part.Media == nil:
-		case provider.IsImage(part.Media):
-			content = append(content, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: provider.URL(part.Media)}))
-			continue
+			content, texts = append(content, openai.TextContentPart(part.Text)), append(texts, part.Text)
+		case part.Media.Type == provider.PDF:
+			content = append(content, openai.FileContentPart(openai.ChatCompletionContentPartFileFileParam{
+				Filename: openai.String(provider.PDFName(part.Media)), FileData: openai.String(provider.URL(part.Media)),
+			}))
 		default:
-			part.Text = provider.Placeholder(part.Media)
+			content = append(content, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: provider.URL(part.Media)}))
 		}
-		content, texts = append(content, openai.TextContentPart(part.Text)), append(texts, part.Text)
 	}
 	if len(texts) == len(content) {
 		return openai.UserMessage(strings.Join(texts, "\n\n"))
@@ -92,25 +102,24 @@ func userMessage(parts []message.Part) chatMessage {
 	return openai.UserMessage(content)
 }
 
-func (m Model) assistantMessage(entry message.Message, ids *provider.CallIDs) chatMessage {
+func assistantMessage(reply message.Message) chatMessage {
 	var out openai.ChatCompletionAssistantMessageParam
-	if text := entry.Text(); text != "" || len(entry.Calls()) == 0 {
+	if text := reply.Text(); text != "" || len(reply.Calls()) == 0 {
 		out.Content.OfString = openai.String(text)
 	}
-	for _, part := range entry.Parts {
-		own := part.Origin == m.origin() && part.Opaque != nil
+	for _, part := range reply.Parts {
 		var field string
 		switch {
 		case part.Call != nil:
 			call := &openai.ChatCompletionMessageFunctionToolCallParam{
-				ID:       ids.Name(part, m.origin()),
-				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: provider.ToolName(part.Call), Arguments: string(part.Call.Arguments)},
+				ID:       part.Call.ID,
+				Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: part.Call.Tool, Arguments: string(part.Call.Arguments)},
 			}
-			if own {
+			if part.Opaque != nil {
 				call.SetExtraFields(map[string]any{callExtra: part.Opaque})
 			}
 			out.ToolCalls = append(out.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: call})
-		case part.Kind == message.KindReasoning && own && json.Unmarshal(part.Opaque, &field) == nil:
+		case part.Kind == message.KindReasoning && json.Unmarshal(part.Opaque, &field) == nil:
 			out.SetExtraFields(map[string]any{field: part.Text})
 		}
 	}
