@@ -35,8 +35,6 @@ type Exchange struct {
 	Idle time.Duration
 	// Extra is applied to the request's body as a JSON merge patch.
 	Extra map[string]json.RawMessage
-	// Copy, if it is set, is given the stream's bytes as the SDK reads them.
-	Copy *bytes.Buffer
 
 	failure *models.Error
 }
@@ -159,9 +157,6 @@ type stream struct {
 func (s *stream) Read(p []byte) (int, error) {
 	s.timer.Reset(s.idle)
 	n, err := s.source.Read(p)
-	if s.exchange.Copy != nil {
-		s.exchange.Copy.Write(p[:n])
-	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		s.exchange.failure = s.exchange.broken(fmt.Errorf("%w: %w", ErrCut, cmp.Or(context.Cause(s.ctx), err)))
 		err = io.EOF

@@ -24,13 +24,10 @@ type Service struct {
 // The services that have an adapter.
 var (
 	OpenAI     = Service{"openai", []string{"OPENAI_API_KEY"}, "OPENAI_BASE_URL", "https://api.openai.com/v1"}
-	Anthropic  = Service{"anthropic", []string{"ANTHROPIC_API_KEY", AnthropicToken}, "ANTHROPIC_BASE_URL", "https://api.anthropic.com"}
+	Anthropic  = Service{"anthropic", []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}, "ANTHROPIC_BASE_URL", "https://api.anthropic.com"}
 	Gemini     = Service{"gemini", []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"}
 	Compatible = Service{Name: "openai-compatible"}
 )
-
-// AnthropicToken holds a bearer token, which gateways take in place of a key.
-const AnthropicToken = "ANTHROPIC_AUTH_TOKEN" //nolint:gosec // The name of a variable.
 
 // KeyVariable names the first of Keys that is set, or else the one to ask for.
 func (s Service) KeyVariable() string {

@@ -22,8 +22,8 @@ type Model struct {
 	Name string
 	// BaseURL has no /v1. Empty means ANTHROPIC_BASE_URL, or else Anthropic's own.
 	BaseURL string
-	// APIKey is the secret key. Empty means ANTHROPIC_API_KEY, or else the bearer
-	// token in ANTHROPIC_AUTH_TOKEN.
+	// APIKey is the secret key. Empty means ANTHROPIC_API_KEY, or else
+	// ANTHROPIC_AUTH_TOKEN. The SDK sends either as a bearer token.
 	APIKey string
 	// MaxTokens bounds one reply, with its reasoning. Zero means 16,000 more than
 	// ReasoningTokens.
@@ -66,14 +66,10 @@ func (m Model) Step(ctx context.Context, request models.Request) (models.Reply, 
 	if err != nil {
 		return models.Reply{}, err
 	}
-	credential := option.WithAPIKey(endpoint.Key)
-	if m.APIKey == "" && provider.Anthropic.KeyVariable() == provider.AnthropicToken {
-		credential = option.WithAuthToken(endpoint.Key)
-	}
 	exchange := &provider.Exchange{Key: endpoint.Key, Idle: m.IdleTimeout, Extra: m.Extra}
 	// A service, unlike a client, reads no variables and no profile files of its own.
 	service := anthropic.NewMessageService(
-		credential, option.WithBaseURL(endpoint.URL), option.WithMaxRetries(0), option.WithHTTPClient(exchange.Client()))
+		option.WithAPIKey(endpoint.Key), option.WithBaseURL(endpoint.URL), option.WithMaxRetries(0), option.WithHTTPClient(exchange.Client()))
 	params, prefix := m.params(request, endpoint.Origin)
 	stream := service.NewStreaming(ctx, params)
 	defer stream.Close()

@@ -2,11 +2,11 @@
 package gemini
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"math"
+	"net/http"
 	"time"
 
 	"google.golang.org/genai"
@@ -57,10 +57,11 @@ func (m Model) Step(ctx context.Context, request models.Request) (models.Reply, 
 	if err != nil {
 		return models.Reply{}, err
 	}
-	exchange := &provider.Exchange{Key: endpoint.Key, Idle: m.IdleTimeout, Extra: m.Extra, Copy: new(bytes.Buffer)}
+	exchange := &provider.Exchange{Key: endpoint.Key, Idle: m.IdleTimeout, Extra: m.Extra}
+	events := &eventFilter{next: exchange}
 	// Without RetryOptions the SDK makes one attempt. Previews and aliases need v1beta.
 	client, err := genai.NewClient(ctx, &genai.ClientConfig{
-		Backend: genai.BackendGeminiAPI, APIKey: endpoint.Key, HTTPClient: exchange.Client(),
+		Backend: genai.BackendGeminiAPI, APIKey: endpoint.Key, HTTPClient: &http.Client{Transport: events},
 		HTTPOptions: genai.HTTPOptions{BaseURL: endpoint.URL, APIVersion: "v1beta"},
 	})
 	if err != nil {
@@ -77,7 +78,7 @@ func (m Model) Step(ctx context.Context, request models.Request) (models.Reply, 
 		}
 		chunks.add(chunk)
 	}
-	reply, err := chunks.finish(exchange.Copy.Bytes())
+	reply, err := chunks.finish(events.arguments)
 	if err != nil {
 		return models.Reply{}, exchange.Fail(err)
 	}

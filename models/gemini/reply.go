@@ -1,7 +1,6 @@
 package gemini
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -73,9 +72,8 @@ func (a *accumulator) addPart(piece *genai.Part) {
 	a.reply.Parts = append(parts, next)
 }
 
-// finish takes the calls' arguments from the raw stream, because the SDK has passed
-// their numbers through float64.
-func (a *accumulator) finish(raw []byte) (models.Reply, error) {
+// finish gives the calls their exact arguments, as an eventFilter saw them.
+func (a *accumulator) finish(exact []json.RawMessage) (models.Reply, error) {
 	switch a.reply.Reason {
 	case "":
 		return models.Reply{}, provider.ErrCut
@@ -86,7 +84,7 @@ func (a *accumulator) finish(raw []byte) (models.Reply, error) {
 	case "MAX_TOKENS", "CONTINUATION":
 		a.reply.Finish = models.Truncated
 	}
-	calls, exact := message.Message{Parts: a.reply.Parts}.Calls(), arguments(raw)
+	calls := message.Message{Parts: a.reply.Parts}.Calls()
 	if len(calls) != len(exact) {
 		return models.Reply{}, errors.New("the arguments of the model's calls cannot be read")
 	}
@@ -94,20 +92,4 @@ func (a *accumulator) finish(raw []byte) (models.Reply, error) {
 		call.Arguments = exact[i]
 	}
 	return a.reply, nil
-}
-
-func arguments(raw []byte) (all []json.RawMessage) {
-	for line := range bytes.Lines(raw) {
-		var chunk struct{ Candidates []struct{ Content content } }
-		data, ok := bytes.CutPrefix(line, []byte("data:"))
-		if !ok || !bytes.Contains(data, []byte(`"functionCall"`)) || json.Unmarshal(data, &chunk) != nil || len(chunk.Candidates) == 0 {
-			continue
-		}
-		for _, piece := range chunk.Candidates[0].Content.Parts {
-			if piece.Call != nil {
-				all = append(all, piece.Call.Arguments)
-			}
-		}
-	}
-	return all
 }
