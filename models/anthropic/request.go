@@ -14,7 +14,7 @@ import (
 
 // params returns the request, and the digest that its reply's thinking is bound to.
 func (m Model) params(request models.Request, origin string) (_ anthropic.MessageNewParams, prefix string) {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(m.Name), MaxTokens: int64(m.maxTokens())}
+	params := anthropic.MessageNewParams{Model: m.Name, MaxTokens: int64(m.maxTokens())}
 	params.OutputConfig.Effort = anthropic.OutputConfigEffort(m.Reasoning)
 	instructions := request.Instructions
 	if schema := answerSchema(request.Answer); schema != nil {
@@ -65,7 +65,7 @@ func answerSchema(raw json.RawMessage) map[string]any {
 	}
 	delete(schema, "$schema")
 	splitTypes(schema)
-	reduced, _ := any(anthropic.BetaJSONSchemaOutputFormat(schema).Schema).(map[string]any)
+	reduced, _ := anthropic.BetaJSONSchemaOutputFormat(schema).Schema.(map[string]any)
 	return reduced
 }
 

@@ -69,7 +69,7 @@ func (a *accumulator) addPart(piece *genai.Part) {
 		parts[last].Text += next.Text
 		return
 	}
-	a.reply.Parts = append(parts, next)
+	a.reply.Parts = append(a.reply.Parts, next)
 }
 
 // finish gives the calls their exact arguments, as an eventFilter saw them.

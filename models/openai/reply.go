@@ -25,7 +25,7 @@ type state struct {
 func reply(response responses.Response, items []responses.ResponseOutputItemUnion, origin string) models.Reply {
 	usage := response.Usage
 	out := models.Reply{
-		Reason: cmp.Or(string(response.IncompleteDetails.Reason), string(response.Status)),
+		Reason: cmp.Or(response.IncompleteDetails.Reason, string(response.Status)),
 		Usage:  models.Usage{Input: usage.InputTokens, Cached: usage.InputTokensDetails.CachedTokens, Output: usage.OutputTokens},
 	}
 	// An item that was cut off may have had no "done" event.
