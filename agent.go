@@ -120,6 +120,7 @@ func (a *Agent) complete(compiled *catalog.Agent, lineage []*Agent) (err error) 
 	if compiled.AnswerSchema, err = catalog.CompileSchema(a.Answer); err != nil {
 		return field.In(err, "answer")
 	}
+	compiled.ModelCheck, _ = a.Model.(models.Checker)
 	for _, middleware := range slices.Backward(a.ModelMiddleware) {
 		compiled.Model = middleware(compiled.Model)
 	}

@@ -58,6 +58,11 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 	}
 	w, routed := &Worker{drain: options.Drain}, options.Queue == ""
 	for each := range compiled.All {
+		if each.ModelCheck != nil && options.Queue == "" {
+			if err := each.ModelCheck.Check(); err != nil {
+				return nil, errorf(ErrInvalid, "agent %s: %w", each.Name, field.In(err, "model"))
+			}
+		}
 		for _, tool := range each.Tools {
 			if routed = routed || tool.Queue == options.Queue; options.Drain == 0 {
 				w.drain = max(w.drain, tool.WithDefaults().Timeout+time.Second)

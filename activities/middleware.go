@@ -18,10 +18,16 @@ type rawResult = tools.Result[json.RawMessage]
 // whatever the middleware passes on.
 func (r run) wrap(inner tools.Handler) tools.Handler {
 	handler := func(ctx context.Context, _ tools.Call) (rawResult, error) { return inner(ctx, r.call) }
+	if len(r.middleware) == 0 {
+		return handler
+	}
 	for _, middleware := range slices.Backward(r.middleware) {
 		handler = middleware(r.tool.Spec, handler)
 	}
-	return handler
+	return func(ctx context.Context, call tools.Call) (rawResult, error) {
+		call.Arguments = slices.Clone(call.Arguments)
+		return handler(ctx, call)
+	}
 }
 
 // sendOnce makes a claimed attempt at a write.

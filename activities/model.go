@@ -108,6 +108,9 @@ func (m *modelStep) call(ctx context.Context, request models.Request) (models.Re
 	if err != nil {
 		return reply, modelFailure{err}
 	}
+	if reply.Skipped != nil {
+		m.Logger.Warn("A fallback model answered, because the one before it failed.", "agent", m.agent.Name, "error", reply.Skipped)
+	}
 	return reply, nil
 }
 

@@ -30,6 +30,9 @@ type app struct {
 	client *onceward.Client
 	guest  guest
 	input  <-chan string
+	// headed is set once the session's heading is on the screen, and answerShown while
+	// the last thing there is the streamed answer.
+	headed, answerShown bool
 }
 
 type action = func(ctx context.Context, args []string) error

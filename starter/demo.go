@@ -169,7 +169,7 @@ func (d *demo) report(ctx context.Context, s *onceward.Session, watched bool) er
 		Scripted bool `json:"scripted"`
 		Refunds  int  `json:"refunds"`
 	}{s, d.model == "", len(refunds)}, func() {
-		if s.Text != "" {
+		if s.Text != "" && !d.answerShown {
 			fmt.Fprintf(d.out, "\nAgent: %s\n", block(s.Text))
 		}
 		if s.Error != "" {

@@ -3,7 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/cli"
@@ -29,10 +32,13 @@ func (a *app) follow(ctx context.Context, cursor onceward.Cursor) (*onceward.Ses
 		}
 	})
 	defer hint.Stop()
+	stream := &streamer{app: a}
+	defer stream.endLine()
+	a.answerShown = false
 	show := func(e onceward.Event) {
 		hint.Stop()
 		cursor.After = e.Seq
-		if line := eventLine(e); line != "" {
+		if line := eventLine(e); !stream.show(e) && line != "" {
 			a.say("%s", line)
 		}
 	}
@@ -64,7 +70,11 @@ func (a *app) conclude(s *onceward.Session, err error) error {
 		return err
 	}
 	a.print(s, func() { a.renderOutcome(s) })
-	switch s.Status {
+	return exitFor(s.Status)
+}
+
+func exitFor(status onceward.Status) error {
+	switch status {
 	case onceward.Done:
 		return nil
 	case onceward.Running, onceward.Waiting:
@@ -74,7 +84,7 @@ func (a *app) conclude(s *onceward.Session, err error) error {
 }
 
 func (a *app) renderOutcome(s *onceward.Session) {
-	if s.Text != "" {
+	if s.Text != "" && (!a.answerShown || !term.IsTerminal(int(os.Stdout.Fd()))) {
 		a.say("")
 		fmt.Fprintln(a.out, block(s.Text))
 	}

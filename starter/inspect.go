@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -136,7 +137,11 @@ func (a *app) showCommand() *cobra.Command {
 }
 
 func (a *app) renderTimeline(s *onceward.Session) {
-	fmt.Fprintf(a.out, "%s\nAgent %s; %s; %d tokens in, %d out\n", heading(&s.Summary), s.Agent, standing(&s.Summary), s.Usage.Input, s.Usage.Output)
+	fmt.Fprintf(a.out, "%s\nAgent %s; %s; %d steps, %d tokens in and %d out, %.1fs of work\n",
+		heading(&s.Summary), s.Agent, standing(&s.Summary), s.Usage.Steps, s.Usage.Input, s.Usage.Output, s.Usage.Seconds)
+	if s.ForkOf != "" {
+		fmt.Fprintf(a.out, "A fork of %s\n", s.ForkOf)
+	}
 	calls := map[string][]onceward.Call{}
 	for _, call := range s.Calls {
 		calls[call.Turn] = append(calls[call.Turn], call)
@@ -152,9 +157,10 @@ func (a *app) renderTimeline(s *onceward.Session) {
 		if turn.Requester != "" {
 			about = append(about, "from "+turn.Requester)
 		}
-		if turn.Message == "" {
-			turn.Message = "(an undo)"
+		for _, file := range turn.Files {
+			turn.Message += fmt.Sprintf("\n(%s %s)", file.Type, file.Name)
 		}
+		turn.Message = cmp.Or(turn.Message, "(an undo)")
 		fmt.Fprintf(a.out, "\nTurn %s: %s\n%s\n", turn.ID, strings.Join(about, ", "), indent("  > ", text.Cut(turn.Message, 2000)))
 		for _, call := range calls[turn.ID] {
 			a.renderCall(call)
@@ -169,6 +175,12 @@ func (a *app) renderTimeline(s *onceward.Session) {
 	if r := s.Retry; r != nil {
 		fmt.Fprintf(a.out, "  ! attempt %d at the model call failed: %s\n    The next is due at %s.\n", r.Attempt, line(r.Cause), moment(r.NextAt))
 	}
+	if len(s.State) > len("{}") {
+		fmt.Fprintf(a.out, "\nState: %s\n", line(text.Cut(string(s.State), 2000)))
+	}
+	for _, artifact := range s.Artifacts {
+		fmt.Fprintf(a.out, "Artifact: %s, version %d, %d bytes of %s\n", line(artifact.Name), artifact.Version, artifact.Size, line(artifact.Type))
+	}
 	a.renderPending(s.Pending)
 }
 
@@ -179,6 +191,9 @@ func (a *app) renderCall(call onceward.Call) {
 	}
 	if call.Effect != "" && call.Effect.Writes() {
 		about = append(about, "key "+call.Key)
+	}
+	if call.Child != "" {
+		about = append(about, "in session "+call.Child)
 	}
 	if call.Abandoned {
 		about = append(about, "abandoned by a reset")

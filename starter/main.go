@@ -35,7 +35,10 @@ configuration; 3 still waiting.`,
 		commands []*cobra.Command
 	}{
 		{"Get started", []*cobra.Command{a.demoCommand(), a.initCommand(), a.checkCommand()}},
-		{"Sessions", []*cobra.Command{a.runCommand(), a.waitCommand(), a.listCommand(), a.showCommand(), a.cancelCommand(), a.closeCommand(), a.undoCommand()}},
+		{"Sessions", []*cobra.Command{
+			a.runCommand(), a.chatCommand(), a.waitCommand(), a.listCommand(), a.showCommand(), a.artifactCommand(),
+			a.cancelCommand(), a.undoCommand(), a.forkCommand(), a.closeCommand(), a.deleteCommand(),
+		}},
 		{"Decisions", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.respondCommand(), a.restartCommand(), a.resolveCommand()}},
 		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.exportCommand(), a.verifyCommand()}},
 	} {

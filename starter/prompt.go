@@ -148,10 +148,12 @@ func (a *app) lines() <-chan string {
 			defer close(input)
 			for reader := bufio.NewReader(os.Stdin); ; {
 				text, err := reader.ReadString('\n')
+				if text != "" {
+					input <- text
+				}
 				if err != nil {
 					return
 				}
-				input <- text
 			}
 		}()
 		a.input = input

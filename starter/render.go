@@ -52,8 +52,12 @@ func words[S ~string](s S) string { return strings.ReplaceAll(string(s), "_", " 
 func eventLine(e onceward.Event) string {
 	tool, status := line(e.Tool), message.Status(e.Status)
 	switch e.Kind {
-	case store.EventText:
-		return indent("  │ ", e.Text)
+	case store.EventProgress:
+		return fmt.Sprintf("  · %s: %s", tool, brief(e.Text))
+	case store.EventArtifact:
+		return fmt.Sprintf("  · %s saved %s", tool, line(e.Text))
+	case store.EventCompaction:
+		return "  · older messages were summarized for the model"
 	case store.EventRetry:
 		if tool == "" {
 			return "  ! the model call failed: " + line(e.Text)

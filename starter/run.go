@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,12 +15,14 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/agentfile"
 	"github.com/onceward/onceward/internal/cli"
+	"github.com/onceward/onceward/message"
 )
 
 const defaultAgentFile = "agent.yaml"
 
 func (a *app) runCommand() *cobra.Command {
 	var path string
+	var files []string
 	var m onceward.Message
 	cmd := &cobra.Command{
 		Use:   "run [--agent FILE] [--session ID] MESSAGE",
@@ -38,6 +42,9 @@ exits with code 3. Ctrl-C detaches and loses nothing.`,
 			if m.Text, err = messageText(args); err != nil {
 				return err
 			}
+			if m.Files, err = attachments(files); err != nil {
+				return err
+			}
 			return a.connect(cmd.Context(), func() error {
 				cursor, err := a.send(cmd.Context(), path, m)
 				if err != nil {
@@ -47,10 +54,31 @@ exits with code 3. Ctrl-C detaches and loses nothing.`,
 			})
 		},
 	}
-	cmd.Flags().StringVarP(&path, "agent", "a", "", "the agent `file` (default: the session's, else "+defaultAgentFile+")")
-	cmd.Flags().StringVarP(&m.Session, "session", "s", "", "the session's `ID`, which is created if it is new (default: a random one)")
+	sessionFlags(cmd, &path, &m)
+	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "attach an image or another `file`; repeat for more")
+	cmd.Flags().BoolVar(&m.Interrupt, "interrupt", false, "cancel the session's open turn instead of queueing behind it")
 	cmd.Flags().StringVar(&m.RequestID, "request-id", "", "an `ID` that makes sending the message twice harmless")
 	return a.timeoutFlag(cmd)
+}
+
+func sessionFlags(cmd *cobra.Command, path *string, m *onceward.Message) {
+	cmd.Flags().StringVarP(path, "agent", "a", "", "the agent `file` (default: the session's, else "+defaultAgentFile+")")
+	cmd.Flags().StringVarP(&m.Session, "session", "s", "", "the session's `ID`, which is created if it is new (default: a random one)")
+}
+
+func attachments(paths []string) (files []message.Media, err error) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.Size() > onceward.MaxMessage {
+			return nil, cli.UsageError("%s is over the limit of %d MiB", path, onceward.MaxMessage>>20)
+		}
+		data, err := os.ReadFile(path) //nolint:gosec // The user names their own file.
+		if err != nil {
+			return nil, cli.UsageError("%v", err)
+		}
+		mediaType, _, _ := strings.Cut(http.DetectContentType(data), ";")
+		files = append(files, message.Media{Type: mediaType, Name: filepath.Base(path), Data: data})
+	}
+	return files, nil
 }
 
 func messageText(args []string) (string, error) {
@@ -86,8 +114,10 @@ func (a *app) send(ctx context.Context, path string, m onceward.Message) (cursor
 	}
 	s, err := a.client.Summary(ctx, cursor.Session)
 	if err == nil {
-		a.say("%s", heading(s))
-		if s.Turn != cursor.Turn && (s.Status == onceward.Running || s.Status == onceward.Waiting) {
+		if !a.headed {
+			a.say("%s", heading(s))
+		}
+		if a.headed = true; s.Turn != cursor.Turn && !m.Interrupt && (s.Status == onceward.Running || s.Status == onceward.Waiting) {
 			a.say("Your message is queued behind the open turn. It does not answer anything that waits.")
 		}
 	}
@@ -113,84 +143,4 @@ func (a *app) waitCommand() *cobra.Command {
 			return a.conclude(a.follow(ctx, s.Cursor))
 		}),
 	})
-}
-
-// steer makes the body of a command that sends a session one request and follows it.
-func (a *app) steer(send func(context.Context, string) (onceward.Cursor, error), conclude func(*onceward.Session, error) error) func(*cobra.Command, []string) error {
-	return a.connected(func(ctx context.Context, args []string) error {
-		served, err := a.hostSession(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		cursor, err := send(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		if !served {
-			a.timeout = cmp.Or(a.timeout, patience)
-		}
-		return conclude(a.follow(ctx, cursor))
-	})
-}
-
-func (a *app) cancelCommand() *cobra.Command {
-	return a.timeoutFlag(&cobra.Command{
-		Use:   "cancel SESSION",
-		Short: "Cancel a session's open turn",
-		Long: `Cancel a session's open turn. Calls that have not started are not run, and a write that
-is running may report its outcome. The session stays usable.`,
-		Args: arguments("SESSION"),
-		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
-			a.terminal = false
-			return a.client.Cancel(ctx, id)
-		}, func(s *onceward.Session, err error) error {
-			if err = a.conclude(s, err); errors.Is(err, cli.Failed) {
-				return nil
-			}
-			return err
-		}),
-	})
-}
-
-func (a *app) closeCommand() *cobra.Command {
-	return a.timeoutFlag(&cobra.Command{
-		Use:   "close SESSION",
-		Short: "End a session, and keep its record",
-		Long: `End a session, and keep its record. Its open turn is cancelled. While a write's outcome
-is unknown, the session stays in "starter pending" and the exit code is 3.`,
-		Args: arguments("SESSION"),
-		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
-			a.terminal = false
-			return a.client.CloseSession(ctx, id)
-		}, func(s *onceward.Session, err error) error {
-			if err != nil {
-				return err
-			}
-			a.print(s, func() { a.renderClosing(s) })
-			if !s.Closed {
-				return cli.Waiting
-			}
-			return nil
-		}),
-	})
-}
-
-func (a *app) undoCommand() *cobra.Command {
-	var undo onceward.Undo
-	cmd := &cobra.Command{
-		Use:   "undo SESSION [--call KEY | --turn ID]",
-		Short: "Compensate a call, or a turn's writes in reverse order",
-		Long: `Compensate a call, or a turn's writes in reverse order: by default, those of the latest
-turn that wrote anything. Each undo is an ordinary write, with its own approval.
-"starter show" lists the keys of calls and the IDs of turns.`,
-		Args: arguments("SESSION"),
-		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
-			undo.Session = id
-			return a.client.Undo(ctx, undo)
-		}, a.conclude),
-	}
-	cmd.Flags().StringVar(&undo.Call, "call", "", "the `key` of one write")
-	cmd.Flags().StringVar(&undo.Turn, "turn", "", "the `ID` of a turn")
-	cmd.MarkFlagsMutuallyExclusive("call", "turn")
-	return a.timeoutFlag(cmd)
 }

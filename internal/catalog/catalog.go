@@ -28,6 +28,7 @@ type Agent struct {
 	Name                string
 	Instructions        string
 	Model               models.Model
+	ModelCheck          models.Checker
 	ModelAttempts       int
 	ModelTimeout        time.Duration
 	PerTurn, PerSession Budget

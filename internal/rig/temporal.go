@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"time"
+
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/common/v1"
@@ -62,4 +64,18 @@ func (r *Rig) ResetBefore(scheduled *history.HistoryEvent, dropSignals bool) {
 	}
 	_, err := r.Client.Temporal().ResetWorkflowExecution(r.Ctx, request)
 	require.NoError(r.T, err)
+}
+
+// Forget deletes the session's workflow, as the end of Temporal's retention would.
+func (r *Rig) Forget() {
+	r.T.Helper()
+	id := r.WorkflowID()
+	_, err := r.Client.Temporal().WorkflowService().DeleteWorkflowExecution(r.Ctx, &workflowservice.DeleteWorkflowExecutionRequest{
+		Namespace: r.Client.Namespace(), WorkflowExecution: &common.WorkflowExecution{WorkflowId: id},
+	})
+	require.NoError(r.T, err)
+	require.Eventually(r.T, func() bool {
+		_, err := r.Client.Temporal().DescribeWorkflowExecution(r.Ctx, id, "")
+		return err != nil
+	}, Patience/2, 50*time.Millisecond)
 }

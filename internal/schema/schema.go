@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	location    = "onceward:schema"
+	location    = "onceward:///schema"
 	maxProblems = 8
 )
 
