@@ -1,12 +1,13 @@
 // Package template fills the placeholders of HTTP and command tools: {order} is
 // an argument, {$key} a fact about the call, and ${TOKEN} an environment
-// variable of the worker.
+// variable of the worker. {{order}} is the text {order}.
 //
 // A template is expanded in one pass, so a value is never taken for a
 // placeholder. Escaping is the caller's, who knows where the value will stand.
 package template
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,16 @@ import (
 	"github.com/onceward/onceward/tools"
 )
 
-var placeholder = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}|\{(\$?[\pL_][\pL\pN_-]*(?:\.[\pL\pN_-]+)*)\}`)
+const (
+	variablePattern = `\$\{(?:env:)?([A-Za-z_]\w*)\}`
+	pathPattern     = `\$?[\pL_][\pL\pN_-]*(?:\.[\pL\pN_-]+)*`
+)
+
+var (
+	variable = regexp.MustCompile(variablePattern)
+	// placeholder's groups are a variable, a path, and the text of an escape.
+	placeholder = regexp.MustCompile(variablePattern + `|\{(` + pathPattern + `)\}|\{(\{` + pathPattern + `\})\}`)
+)
 
 // facts lists the placeholders that every call has.
 var facts = []string{"$key", "$tenant", "$session", "$requester"}
@@ -27,17 +37,13 @@ var facts = []string{"$key", "$tenant", "$session", "$requester"}
 // ErrAbsent means that a placeholder names a value that the call does not have.
 var ErrAbsent = errors.New("is missing")
 
-// minSecret is the length from which a variable's value is blanked out of what a
-// tool returns. To blank a shorter one would damage ordinary text.
-const minSecret = 8
-
 // Names returns the first step of each placeholder in text, and the environment
 // variables that it reads.
 func Names(text string) (names, variables []string) {
 	for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
 		if match[1] != "" {
 			variables = append(variables, match[1])
-		} else {
+		} else if match[2] != "" {
 			root, _, _ := strings.Cut(match[2], ".")
 			names = append(names, root)
 		}
@@ -50,7 +56,7 @@ func Check(text string, known []string) error {
 	names, _ := Names(text)
 	for _, name := range names {
 		if all := slices.Concat(known, facts); !slices.Contains(all, name) {
-			return fmt.Errorf("{%s} is not known here; use one of {%s}", name, strings.Join(all, "}, {"))
+			return fmt.Errorf("{%s} is not known here; use one of {%s}, or write {{%[1]s}} for the text itself", name, strings.Join(all, "}, {"))
 		}
 	}
 	return nil
@@ -59,8 +65,9 @@ func Check(text string, known []string) error {
 // Scope holds the values for one call.
 type Scope struct {
 	values map[string]json.RawMessage
-	// Dry makes every environment variable "x", to check arguments without them.
-	Dry     bool
+	// Dry is set in the scope of a Rehearsal.
+	Dry bool
+	// secrets is ordered longest first, so that none is blanked out only in part.
 	secrets []string
 }
 
@@ -71,6 +78,14 @@ func For(call tools.Call) *Scope {
 	for i, fact := range []string{call.Key, call.Tenant, call.Session, call.Requester} {
 		s.values[facts[i]] = jsonx.Must(fact)
 	}
+	return s
+}
+
+// Rehearsal returns a scope in which facts and variables have made-up values, to
+// check arguments before there is a call, and without the worker's environment.
+func Rehearsal(arguments json.RawMessage) *Scope {
+	s := For(tools.Call{Key: "k", Tenant: "t", Session: "s", Requester: "r", Arguments: arguments})
+	s.Dry = true
 	return s
 }
 
@@ -110,6 +125,19 @@ func Text(value json.RawMessage) string {
 	return string(value)
 }
 
+// Texts is Text of each item of a list, or of a value that is not one. Null and an
+// absent value have none.
+func Texts(value json.RawMessage) (texts []string) {
+	var items []json.RawMessage
+	if json.Unmarshal(value, &items) != nil && value != nil {
+		items = []json.RawMessage{value}
+	}
+	for _, item := range items {
+		texts = append(texts, Text(item))
+	}
+	return texts
+}
+
 // Escape makes a value safe to follow the text before it.
 type Escape func(before, value string) (string, error)
 
@@ -125,6 +153,8 @@ func (s *Scope) Expand(text string, escape Escape) (string, error) {
 		var err error
 		if at[2] >= 0 {
 			value, err = s.variable(text[at[2]:at[3]])
+		} else if at[6] >= 0 {
+			value = text[at[6]:at[7]]
 		} else if raw := s.lookup(text[at[4]:at[5]]); raw == nil || string(raw) == "null" {
 			err = ErrAbsent
 		} else if value = Text(raw); escape != nil {
@@ -138,6 +168,19 @@ func (s *Scope) Expand(text string, escape Escape) (string, error) {
 	return out.String() + text[last:], nil
 }
 
+// Variables fills the variables of text, and takes all other braces as they are.
+func (s *Scope) Variables(text string) (_ string, err error) {
+	if strings.Contains(variable.ReplaceAllString(text, ""), "${") {
+		return "", errors.New("has a ${ that is not a variable; write one as ${NAME}")
+	}
+	text = variable.ReplaceAllStringFunc(text, func(one string) string {
+		value, unset := s.Expand(one, nil)
+		err = cmp.Or(err, unset)
+		return value
+	})
+	return text, err
+}
+
 func (s *Scope) variable(name string) (string, error) {
 	if s.Dry {
 		return "x", nil
@@ -146,19 +189,10 @@ func (s *Scope) variable(name string) (string, error) {
 	if value == "" {
 		return "", errors.New("is not set in the worker's environment")
 	}
-	if len(value) >= minSecret && !strings.HasPrefix(value, "http://") && !strings.HasPrefix(value, "https://") {
-		s.secrets = append(s.secrets, value)
+	if name != "PATH" {
+		s.hide(value)
 	}
 	return value, nil
-}
-
-// Redact blanks out the variables that have been expanded, which a downstream may
-// echo, in an error above all.
-func (s *Scope) Redact(text string) string {
-	for _, secret := range s.secrets {
-		text = strings.ReplaceAll(text, secret, "[redacted]")
-	}
-	return text
 }
 
 // JSON fills the strings of a JSON template. A string that is one placeholder

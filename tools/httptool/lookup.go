@@ -123,13 +123,16 @@ func (r Reconcile) compile(own Request, known []string) (*tools.Reconciler, erro
 			return none, err
 		}
 		vars := expr.Vars{"args": call.Arguments, "key": jsonx.Must(call.Key), "found": got.output()}
-		if is, err := applied.Test(vars); is || err != nil {
-			return tools.Applied(got.output()), err
+		switch is, err := applied.Test(vars); {
+		case err != nil:
+			return none, err
+		case is:
+			return tools.Applied(got.output()), nil
 		}
-		if is, err := notApplied.Test(vars); is || err != nil {
-			return tools.NotApplied[json.RawMessage](), err
+		if is, err := notApplied.Test(vars); !is || err != nil {
+			return none, err
 		}
-		return none, nil
+		return tools.NotApplied[json.RawMessage](), nil
 	}
 	return &tools.Reconciler{Settle: r.Settle, Find: find},
 		cmp.Or(field.In(request.check(known), "http"), field.In(appliedErr, "applied"), field.In(notAppliedErr, "not_applied"))

@@ -44,7 +44,9 @@ type Request struct {
 var (
 	methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
 	// origin matches a URL template up to its path.
-	origin = regexp.MustCompile(`^(?i:https?://|\$\{\w+\})[^/?#]*`)
+	origin = regexp.MustCompile(`^(?i:https?://|\$\{[\w:]+\})[^/?#]*`)
+	// unescaped matches what a URL's path and query cannot hold as it is.
+	unescaped = regexp.MustCompile(`[^\w.~!$&'()*+,;=:@/?#%\[\]-]`)
 )
 
 func (r Request) method() string { return strings.ToUpper(cmp.Or(r.Method, http.MethodGet)) }
@@ -121,6 +123,7 @@ func (r Request) build(ctx context.Context, scope *template.Scope, arguments jso
 		request.Header.Set("Content-Type", contentType)
 	}
 	for name, text := range r.Headers {
+		scope.Conceal(name, text)
 		value, err := scope.Expand(text, nil)
 		switch {
 		case errors.Is(err, template.ErrAbsent):
@@ -128,6 +131,8 @@ func (r Request) build(ctx context.Context, scope *template.Scope, arguments jso
 			return nil, err
 		case !httpguts.ValidHeaderFieldValue(value):
 			return nil, fmt.Errorf("the header %s cannot hold a line break or a control character", name)
+		case strings.EqualFold(name, "Host"):
+			request.Host = value
 		default:
 			request.Header.Set(name, value)
 		}
@@ -144,7 +149,10 @@ func (r Request) target(scope *template.Scope) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	target, err := url.Parse(expanded)
+	// Given a path that is escaped only in part, net/url would unescape the rest,
+	// and a value's %2F would be sent as a slash.
+	host := origin.FindString(expanded)
+	target, err := url.Parse(host + unescaped.ReplaceAllStringFunc(expanded[len(host):], url.PathEscape))
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("the URL is not a valid http or https one")
 	}
@@ -168,7 +176,7 @@ func parameters(scope *template.Scope, templates map[string]string) (url.Values,
 	values := url.Values{}
 	for name, text := range templates {
 		if raw, whole := scope.Whole(text); whole {
-			add(values, name, raw)
+			values[name] = template.Texts(raw)
 			continue
 		}
 		if value, err := scope.Expand(text, nil); err == nil {
@@ -192,17 +200,7 @@ func (r Request) addUnused(query, fixed url.Values, arguments json.RawMessage) {
 	})
 	for name, raw := range unused {
 		if !slices.ContainsFunc(taken, func(t string) bool { return jsonx.Fold(t) == jsonx.Fold(name) }) {
-			add(query, name, raw)
+			query[name] = template.Texts(raw)
 		}
-	}
-}
-
-func add(values url.Values, name string, raw json.RawMessage) {
-	var items []json.RawMessage
-	if json.Unmarshal(raw, &items) != nil && raw != nil {
-		items = []json.RawMessage{raw}
-	}
-	for _, item := range items {
-		values.Add(name, template.Text(item))
 	}
 }

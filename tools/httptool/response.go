@@ -10,6 +10,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,11 @@ import (
 var refusals = []int{
 	http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusUnprocessableEntity,
 }
+
+var (
+	textType   = regexp.MustCompile(`^text/|^application/(.+\+)?(json|xml)$`)
+	binaryType = regexp.MustCompile(`^(image|audio|video)/|^application/pdf$`)
+)
 
 // response is an answer whose body has been read.
 type response struct {
@@ -50,10 +56,10 @@ func exchange(ctx context.Context, client *http.Client, r Request, scope *templa
 	}
 	answer, err := client.Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return nil, withURL.Err // The URL may hold a secret.
+		err = withURL.Err // The URL may hold a secret.
 	}
 	if err != nil {
-		return nil, err
+		return nil, scope.RedactError(err)
 	}
 	defer answer.Body.Close()
 
@@ -61,7 +67,7 @@ func exchange(ctx context.Context, client *http.Client, r Request, scope *templa
 	body, err := io.ReadAll(io.LimitReader(answer.Body, tools.MaxResult+1))
 	switch {
 	case err != nil:
-		got.defect = fmt.Errorf("the response broke off: %w", err)
+		got.defect = fmt.Errorf("the response broke off: %w", scope.RedactError(err))
 	case len(body) > tools.MaxResult:
 		got.defect = tools.Refuse(fmt.Errorf("the response is over the limit of %d bytes", tools.MaxResult))
 	default:
@@ -75,14 +81,16 @@ func (r *response) decode(body []byte, scope *template.Scope) {
 	if err != nil {
 		mediaType = "application/octet-stream"
 	}
-	if encoding, err := htmlindex.Get(parameters["charset"]); err == nil {
-		body, r.defect = encoding.NewDecoder().Bytes(body)
-	}
-	if strings.HasPrefix(mediaType, "image/") || mediaType == "application/pdf" || !utf8.Valid(body) {
+	// Some servers put a charset on every type, so it does not show that a body is text.
+	textual := textType.MatchString(mediaType)
+	if !textual && len(body) > 0 && (binaryType.MatchString(mediaType) || !utf8.Valid(body)) {
 		r.media = &message.Media{Type: mediaType, Data: body}
 		return
 	}
-	r.text = []byte(scope.Redact(string(bytes.TrimPrefix(body, []byte("\uFEFF")))))
+	if encoding, err := htmlindex.Get(parameters["charset"]); err == nil {
+		body, r.defect = encoding.NewDecoder().Bytes(body)
+	}
+	r.text = []byte(scope.Redact(strings.ToValidUTF8(strings.TrimPrefix(string(body), "\uFEFF"), "\uFFFD")))
 }
 
 // output is the body as JSON: itself if it is JSON, else a string, or nil.
@@ -105,13 +113,10 @@ func (r *response) err() error {
 func (r *response) result(effect tools.Effect, alsoRefusals []int) (result tools.Result[json.RawMessage], err error) {
 	status := r.StatusCode
 	switch {
-	case status == http.StatusTooManyRequests:
-		return result, &tools.Error{Certainty: tools.Throttled, RetryAfter: retryAfter(r), Err: r.err()}
-	case slices.Contains(refusals, status) || slices.Contains(alsoRefusals, status),
-		!effect.Writes() && status >= 300 && status < 500 && status != http.StatusRequestTimeout:
+	case status != http.StatusTooManyRequests && slices.Contains(alsoRefusals, status):
 		return result, tools.Refuse(r.err())
 	case status/100 != 2:
-		return result, &tools.Error{Certainty: tools.Ambiguous, RetryAfter: retryAfter(r), Err: r.err()}
+		return result, StatusError(effect, r.Response, r.err())
 	case r.defect != nil && !effect.Writes():
 		return result, r.defect
 	case r.defect != nil:
@@ -124,7 +129,15 @@ func (r *response) result(effect tools.Effect, alsoRefusals []int) (result tools
 	return result.WithMetadata(map[string]any{"http_status": status}), nil
 }
 
-// retryAfter is the wait that the downstream asks for, within reason.
-func retryAfter(r *response) time.Duration {
-	return min(provider.RetryAfter(r.Header, time.Now()), time.Hour)
+// StatusError marks err with what the status of an answer, other than 2xx, makes
+// certain about a tool of this class.
+func StatusError(effect tools.Effect, answer *http.Response, err error) error {
+	certainty := tools.Ambiguous
+	switch status := answer.StatusCode; {
+	case status == http.StatusTooManyRequests:
+		certainty = tools.Throttled
+	case slices.Contains(refusals, status), !effect.Writes() && status >= 300 && status < 500 && status != http.StatusRequestTimeout:
+		return tools.Refuse(err)
+	}
+	return &tools.Error{Certainty: certainty, RetryAfter: min(provider.RetryAfter(answer.Header, time.Now()), time.Hour), Err: err}
 }

@@ -67,18 +67,15 @@ func (t Tool) check(arguments []string) error {
 
 // accept refuses arguments that cannot be sent, before anyone is asked about them.
 func (t Tool) accept(arguments json.RawMessage) error {
-	scope := template.For(tools.Call{Key: "k", Tenant: "t", Session: "s", Requester: "r", Arguments: arguments})
-	scope.Dry = true
-	_, err := t.Request.build(context.Background(), scope, arguments)
+	_, err := t.Request.build(context.Background(), template.Rehearsal(arguments), arguments)
 	return err
 }
 
 func (t Tool) run(ctx context.Context, call tools.Call) (result tools.Result[json.RawMessage], err error) {
 	client, key := readClient, ""
 	if t.Effect.Writes() {
-		// To hang up because the turn was cancelled would only lose the answer.
 		var release func()
-		ctx, release = ignoreCancel(ctx)
+		ctx, release = WriteContext(ctx)
 		defer release()
 		client, key = writeClient, call.Key
 	}
@@ -89,8 +86,9 @@ func (t Tool) run(ctx context.Context, call tools.Call) (result tools.Result[jso
 	return got.result(t.Effect, t.Refusals)
 }
 
-// ignoreCancel returns a context that ends as parent does, except for a person's cancel.
-func ignoreCancel(parent context.Context) (context.Context, func()) {
+// WriteContext returns a context that ends as parent does, except for a person's
+// cancel: to break off a write that is under way would only lose its answer.
+func WriteContext(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
 	deadline, ok := parent.Deadline()
 	if !ok {
