@@ -34,6 +34,9 @@ type WorkerOptions struct {
 	Guest bool
 	// Interceptors are added to the Temporal worker.
 	Interceptors []interceptor.WorkerInterceptor
+	// OnStop runs in Stop once running writes have ended, to close what the tools
+	// use. It does not run if StartWorker fails.
+	OnStop []func()
 }
 
 // Worker runs the sessions of one agent, for every tenant.
@@ -52,7 +55,7 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %w", agent.Name, err)
 	}
-	w := &Worker{drain: options.Drain}
+	w := &Worker{drain: options.Drain, cleanup: slices.Clone(options.OnStop)}
 	if w.drain == 0 {
 		for _, tool := range compiled.Tools {
 			w.drain = max(w.drain, tool.WithDefaults().Timeout+time.Second)

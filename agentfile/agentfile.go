@@ -25,16 +25,18 @@ const maxFile = 4 << 20
 // File is a loaded agent file.
 type File struct {
 	// Path is absolute.
-	Path  string
+	Path string
+	// Agent lacks the tools of MCP servers, which Connect adds.
 	Agent *onceward.Agent
 
 	name      string
 	source    *yamljson.Document
 	variables []string
+	servers   []server
 }
 
 // Load reads and checks an agent file. Its errors are onceward.ErrInvalid, and
-// name the file, the line and the fix.
+// name the file, the line and the fix. It starts no process and opens no connection.
 func Load(path string) (*File, error) {
 	f := &File{name: path}
 	if err := f.load(); err != nil {
@@ -61,7 +63,10 @@ func (f *File) load() (err error) {
 	if f.Agent, err = f.agent(doc); err != nil {
 		return err
 	}
-	_, err = f.Agent.Check()
+	if err = f.addServers(doc.MCPServers); err != nil {
+		return err
+	}
+	_, err = f.checkOffline()
 	return err
 }
 
@@ -138,17 +143,54 @@ func (f *File) CheckEnvironment() error {
 	return f.Locate(fmt.Errorf("its worker needs %s set in the environment", strings.Join(slices.Compact(unset), " and ")))
 }
 
-// StartWorker is Client.StartWorker after CheckEnvironment, with any mistake in the
-// agent located in the file.
+// StartWorker is Client.StartWorker after CheckEnvironment and Connect, with any
+// mistake in the agent located in the file. The worker's Stop closes the servers.
 func (f *File) StartWorker(ctx context.Context, client *onceward.Client, options onceward.WorkerOptions) (*onceward.Worker, error) {
 	if err := f.CheckEnvironment(); err != nil {
 		return nil, err
 	}
-	worker, err := client.StartWorker(ctx, f.Agent, options)
+	connected, err := f.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options.OnStop = append(slices.Clip(options.OnStop), connected.Close)
+	worker, err := client.StartWorker(ctx, connected.Agent, options)
+	if err != nil {
+		connected.Close()
+	}
 	if errors.Is(err, onceward.ErrInvalid) {
-		return nil, f.Locate(err)
+		return nil, connected.locate(err)
 	}
 	return worker, err
+}
+
+// Check returns the agent's tools with every default filled in, and what else an
+// operator should know. It connects to the MCP servers for as long as that takes,
+// unless this process lacks a variable that the file uses.
+func (f *File) Check(ctx context.Context) (specs []tools.Spec, notes []string, err error) {
+	unset := f.CheckEnvironment()
+	if unset != nil {
+		notes = append(notes, unset.Error())
+	}
+	for _, s := range f.servers {
+		if unset != nil {
+			notes = append(notes, fmt.Sprintf("until then, the tools of the MCP server %s cannot be listed", s.Name))
+		}
+		if len(s.entry.AutoApprove)+len(s.entry.AlwaysAllow) > 0 {
+			notes = append(notes, fmt.Sprintf("autoApprove and alwaysAllow lift no approval; give those tools of %s an effect or an approval under its tools", s.Name))
+		}
+	}
+	if unset != nil {
+		specs, err = f.checkOffline()
+		return specs, notes, err
+	}
+	connected, err := f.Connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer connected.Close()
+	specs, err = connected.Agent.Check()
+	return specs, notes, err
 }
 
 // Locate adds the file, and the line if there is one, to an error about its agent.

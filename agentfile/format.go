@@ -14,7 +14,9 @@ type document struct {
 	Approvers         names        `json:"approvers,omitzero" jsonschema:"People, and groups as group:finance. Default: the local user, on the embedded Temporal only."`
 	UnsignedDecisions bool         `json:"unsigned_decisions,omitzero" jsonschema:"Lets anyone who can signal Temporal decide."`
 	Webhook           *webhookItem `json:"webhook,omitzero" jsonschema:"Told when an interrupt waits, is about to expire or is settled."`
-	Tools             []toolEntry  `json:"tools,omitzero"`
+	Tools             []toolEntry  `json:"tools,omitzero" jsonschema:"HTTP and command tools."`
+
+	MCPServers map[string]serverEntry `json:"mcp_servers,omitzero" jsonschema:"MCP servers by name, as in an mcpServers config."`
 }
 
 type webhookItem struct {
@@ -28,6 +30,46 @@ type toolEntry struct {
 	Input       json.RawMessage `json:"input,omitzero" jsonschema:"The JSON Schema of the arguments."`
 	Output      json.RawMessage `json:"output,omitzero" jsonschema:"The JSON Schema of the output."`
 	HTTP        *httpEntry      `json:"http,omitzero"`
+	Command     *commandEntry   `json:"command,omitzero"`
+	toolSettings
+}
+
+type commandEntry struct {
+	Argv      []string          `json:"argv" jsonschema:"The program and its arguments. No shell reads them."`
+	Env       map[string]string `json:"env,omitzero" jsonschema:"The whole environment, beside IDEMPOTENCY_KEY."`
+	Cwd       string            `json:"cwd,omitzero" jsonschema:"The working folder. Default: this file's."`
+	Stdin     string            `json:"stdin,omitzero" jsonschema:"A template. Default: the arguments as JSON."`
+	MaxOutput count             `json:"max_output,omitzero" jsonschema:"Bytes of standard output that are kept. Default 1048576."`
+	Refusals  []int             `json:"refusals,omitzero" jsonschema:"Exit codes that mean that nothing was applied."`
+}
+
+type serverEntry struct {
+	Type     keyword           `json:"type,omitzero" jsonschema:"stdio or http. Default: by whether command or url is set."`
+	Command  string            `json:"command,omitzero" jsonschema:"The program of a stdio server."`
+	Args     []string          `json:"args,omitzero"`
+	Env      map[string]string `json:"env,omitzero" jsonschema:"Added to the few variables that a program needs to start."`
+	Cwd      string            `json:"cwd,omitzero" jsonschema:"The working folder. Default: this file's."`
+	URL      string            `json:"url,omitzero" jsonschema:"The endpoint of a streamable HTTP server."`
+	Headers  map[string]string `json:"headers,omitzero"`
+	Disabled bool              `json:"disabled,omitzero" jsonschema:"Leaves the server out."`
+
+	Allow        names                      `json:"allow,omitzero" jsonschema:"The only tools to take, by the server's names. * matches any text."`
+	Deny         names                      `json:"deny,omitzero" jsonschema:"Tools to leave out, even if allowed."`
+	TrustHints   bool                       `json:"trust_hints,omitzero" jsonschema:"Takes a tool's class from the server's annotations."`
+	StartTimeout duration                   `json:"start_timeout,omitzero" jsonschema:"For connecting and listing the tools. Default 1m."`
+	Timeout      duration                   `json:"timeout,omitzero" jsonschema:"For one attempt, of tools that set none. Default 30s."`
+	Tools        map[string]serverToolEntry `json:"tools,omitzero" jsonschema:"Settings, by the server's names for its tools."`
+
+	Description string   `json:"description,omitzero" jsonschema:"From other clients' configs. It has no effect."`
+	AutoApprove []string `json:"autoApprove,omitzero" jsonschema:"From other clients' configs. It lifts no approval."`
+	AlwaysAllow []string `json:"alwaysAllow,omitzero" jsonschema:"From other clients' configs. It lifts no approval."`
+}
+
+type serverToolEntry struct {
+	Name        string `json:"name,omitzero" jsonschema:"What the model calls. Default: SERVER_TOOL."`
+	Description string `json:"description,omitzero" jsonschema:"Replaces the server's."`
+	Refusals    names  `json:"refusals,omitzero" jsonschema:"Regular expressions for the errors that mean that nothing was applied."`
+	AsksFirst   bool   `json:"asks_first,omitzero" jsonschema:"Your promise that the tool changes nothing until its questions are answered."`
 	toolSettings
 }
 

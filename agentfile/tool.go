@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,12 +14,16 @@ import (
 	"github.com/onceward/onceward/internal/schema"
 	"github.com/onceward/onceward/internal/template"
 	"github.com/onceward/onceward/tools"
+	"github.com/onceward/onceward/tools/commandtool"
 	"github.com/onceward/onceward/tools/httptool"
 )
 
 func (f *File) tool(entry toolEntry) (tools.Tool, error) {
-	if entry.HTTP == nil {
-		return nil, errors.New("does nothing; add an http section")
+	switch {
+	case entry.HTTP == nil && entry.Command == nil:
+		return nil, errors.New("does nothing; add an http or a command section")
+	case entry.HTTP != nil && entry.Command != nil:
+		return nil, field.Errorf("command", "cannot stand beside http; remove one")
 	}
 	options, err := entry.options()
 	if err != nil {
@@ -28,11 +33,27 @@ func (f *File) tool(entry toolEntry) (tools.Tool, error) {
 	if err != nil {
 		return nil, field.In(err, "undo")
 	}
+	if c := entry.Command; c != nil {
+		f.uses(slices.Concat(c.Argv, slices.Collect(maps.Values(c.Env)), []string{c.Cwd, c.Stdin})...)
+		return commandtool.Tool{
+			Name: entry.Name, Description: entry.Description, Effect: entry.effect(), Input: entry.Input, Output: entry.Output,
+			Command: commandtool.Command{Argv: c.Argv, Env: c.Env, Dir: f.folder(c.Cwd), Stdin: c.Stdin, MaxOutput: int(c.MaxOutput)},
+			Options: options, Refusals: c.Refusals, Lookups: f.lookups(entry.toolSettings), Undo: undo,
+		}, nil
+	}
 	return httptool.Tool{
 		Name: entry.Name, Description: entry.Description, Effect: entry.effect(), Input: entry.Input, Output: entry.Output,
 		Options: options, Request: f.request(entry.HTTP.requestEntry), Refusals: entry.HTTP.Refusals,
 		Lookups: f.lookups(entry.toolSettings), Undo: undo,
 	}, nil
+}
+
+// folder makes a working folder relative to the file, wherever its worker starts.
+func (f *File) folder(cwd string) string {
+	if filepath.IsAbs(cwd) || strings.HasPrefix(cwd, "${") {
+		return cwd
+	}
+	return filepath.Join(filepath.Dir(f.Path), cwd)
 }
 
 func (s toolSettings) effect() tools.Effect {

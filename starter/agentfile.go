@@ -72,16 +72,13 @@ func (a *app) checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		specs, err := file.Agent.Check()
+		specs, notes, err := file.Check(cmd.Context())
 		if err != nil {
 			return err
 		}
-		checked, warnings := []checkedTool{}, []string{}
+		checked, warnings := []checkedTool{}, append([]string{}, notes...)
 		for _, spec := range specs {
 			checked = append(checked, check(spec))
-		}
-		if err := file.CheckEnvironment(); err != nil {
-			warnings = append(warnings, err.Error())
 		}
 		if file.Agent.UnsignedDecisions {
 			warnings = append(warnings, "unsigned_decisions is set: anyone who can signal Temporal can decide anything")
