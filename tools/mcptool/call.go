@@ -97,16 +97,15 @@ func (t *tool) send(ctx context.Context, s *session, call tools.Call, d *dialogu
 	d.attach(params)
 	_, err := s.sdk.CallTool(x.watch(ctx), params)
 
-	raw := x.reply.Load()
-	if raw == nil {
-		s.suspect.Store(true)
-		return nil, t.unanswered(x, err)
-	}
-	r := &reply{}
-	if failed, ok := errors.AsType[*jsonrpc.Error](raw.Error); ok {
+	r, raw := &reply{}, x.reply.Load()
+	if failed := x.protocolError(err); failed != nil {
 		// Servers also use "invalid params" for output that breaks its schema, when
 		// the tool has run. So no code is a refusal of a write.
 		return r, t.failure(s.secrets.Redact(failed.Message), failed.Code != jsonrpc.CodeInternalError)
+	}
+	if raw == nil {
+		s.suspect.Store(true)
+		return nil, t.unanswered(x, err)
 	}
 	if err := json.Unmarshal(raw.Result, r); err != nil || string(raw.Result) == "null" {
 		return nil, errors.New("the server's reply is not a tool's result")

@@ -3,6 +3,7 @@ package mcptool
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,21 @@ type exchangeKey struct{}
 // watch returns the context under which the SDK must send the exchange's request.
 func (x *exchange) watch(ctx context.Context) context.Context {
 	return context.WithValue(ctx, exchangeKey{}, x)
+}
+
+// protocolError returns the JSON-RPC error that the server answered with, if any,
+// given the SDK's error. Since 2026-07-28, HTTP carries two that a running tool may
+// raise under the status 400, which must not be taken for a refusal.
+func (x *exchange) protocolError(err error) *jsonrpc.Error {
+	if reply := x.reply.Load(); reply != nil {
+		failed, _ := errors.AsType[*jsonrpc.Error](reply.Error)
+		return failed
+	}
+	failed, ok := errors.AsType[*jsonrpc.Error](err)
+	if ok && x.rejection != nil && (failed.Code == jsonrpc.CodeInvalidParams || failed.Code == mcp.CodeMissingRequiredClientCapabilities) {
+		return failed
+	}
+	return nil
 }
 
 // watched returns the exchange of the message that a transport is sending, or nil.
