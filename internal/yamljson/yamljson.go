@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -59,22 +60,35 @@ func pathKey(path []string) string {
 	return separators.Replace(strings.ToLower(strings.Join(path, "\x00")))
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// falseSpace matches a no-break space in an indent or after a key, as pasted from a web page.
+var falseSpace = regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`)
+
 // Parse converts UTF-8, or UTF-16 with a byte order mark.
 func Parse(source []byte) (*Document, error) {
 	source, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), source)
 	if err != nil {
 		return nil, err
 	}
-	source = bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n"))
+	source = []byte(lineEnds.Replace(string(source)))
 	for i, line := range bytes.Split(source, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, &Error{Position{i + 1, 1}, "the file is not UTF-8 text; save it as UTF-8"}
 		}
 	}
 	file, err := parser.ParseBytes(source, 0)
+	if at := falseSpace.FindIndex(source); err != nil && at != nil {
+		line := bytes.Count(source[:at[0]], []byte("\n")) + 1
+		return nil, &Error{Position{line, 1}, "not valid YAML: this line has a no-break space; type a plain space in its place"}
+	}
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 		at := syntax.GetToken().Position
-		return nil, &Error{Position{at.Line, at.Column}, "not valid YAML: " + syntax.GetMessage() + "; indent with spaces, and quote text that holds any of : { } #"}
+		fix := "indent with spaces, and quote text that holds any of : { } #"
+		if strings.Contains(syntax.GetMessage(), "already defined") {
+			fix = "remove one"
+		}
+		return nil, &Error{Position{at.Line, at.Column}, "not valid YAML: " + syntax.GetMessage() + "; " + fix}
 	}
 	if err != nil {
 		return nil, err

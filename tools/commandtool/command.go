@@ -59,6 +59,8 @@ func (c Command) check(known []string) error {
 	switch {
 	case len(c.Argv) == 0 || c.Argv[0] == "":
 		return field.Errorf("argv", "is missing; list the program and its arguments, such as [git, log, --oneline]")
+	case fromCall(c.Dir):
+		return field.Errorf("cwd", "is the operator's, and a model cannot choose it; pass the folder in argv")
 	case c.MaxOutput < 0 || c.MaxOutput > tools.MaxResult:
 		return field.Errorf("max_output", "must be between 1 and %d", tools.MaxResult)
 	}
