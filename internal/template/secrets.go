@@ -55,7 +55,7 @@ func (s *Scope) hide(value string) {
 // are full of those, and a model needs them whole.
 func location(value string) bool {
 	if filepath.IsAbs(value) {
-		_, err := os.Stat(value)
+		_, err := os.Stat(value) //nolint:gosec // The value is the operator's, and nothing is read.
 		return err == nil
 	}
 	u, err := url.Parse(value)
