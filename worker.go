@@ -38,6 +38,9 @@ type WorkerOptions struct {
 	Queue string
 	// Interceptors are added to the Temporal worker.
 	Interceptors []interceptor.WorkerInterceptor
+	// OnStop runs in Stop once running writes have ended, to close what the tools
+	// use. It does not run if StartWorker fails.
+	OnStop []func()
 }
 
 // Worker runs the sessions of one agent, for every tenant.
@@ -56,7 +59,7 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %w", agent.Name, err)
 	}
-	w, routed := &Worker{drain: options.Drain}, options.Queue == ""
+	w, routed := &Worker{drain: options.Drain, cleanup: slices.Clone(options.OnStop)}, options.Queue == ""
 	for each := range compiled.All {
 		if each.ModelCheck != nil && options.Queue == "" {
 			if err := each.ModelCheck.Check(); err != nil {

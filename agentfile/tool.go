@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,13 +14,19 @@ import (
 	"github.com/onceward/onceward/internal/schema"
 	"github.com/onceward/onceward/internal/template"
 	"github.com/onceward/onceward/tools"
+	"github.com/onceward/onceward/tools/commandtool"
 	"github.com/onceward/onceward/tools/httptool"
 )
 
 func (f *File) tool(entry toolEntry) (tools.Tool, error) {
-	if entry.HTTP == nil {
-		return nil, errors.New("does nothing; add an http section")
+	switch {
+	case entry.HTTP == nil && entry.Command == nil:
+		return nil, errors.New("does nothing; add an http or a command section")
+	case entry.HTTP != nil && entry.Command != nil:
+		return nil, field.Errorf("command", "cannot stand beside http; remove one")
 	}
+	defer func(own string) { f.queue = own }(f.queue)
+	f.queue = entry.Queue
 	options, err := entry.options()
 	if err != nil {
 		return nil, err
@@ -28,11 +35,27 @@ func (f *File) tool(entry toolEntry) (tools.Tool, error) {
 	if err != nil {
 		return nil, field.In(err, "undo")
 	}
+	if c := entry.Command; c != nil {
+		f.uses(slices.Concat(c.Argv, slices.Collect(maps.Values(c.Env)), []string{c.Cwd, c.Stdin})...)
+		return commandtool.Tool{
+			Name: entry.Name, Description: entry.Description, Effect: entry.effect(), Input: entry.Input, Output: entry.Output,
+			Command: commandtool.Command{Argv: c.Argv, Env: c.Env, Dir: f.folder(c.Cwd), Stdin: c.Stdin, MaxOutput: int(c.MaxOutput)},
+			Options: options, Refusals: c.Refusals, Lookups: f.lookups(entry.toolSettings), Undo: undo,
+		}, nil
+	}
 	return httptool.Tool{
 		Name: entry.Name, Description: entry.Description, Effect: entry.effect(), Input: entry.Input, Output: entry.Output,
 		Options: options, Request: f.request(entry.HTTP.requestEntry), Refusals: entry.HTTP.Refusals,
 		Lookups: f.lookups(entry.toolSettings), Undo: undo,
 	}, nil
+}
+
+// folder makes a working folder relative to the file, wherever its worker starts.
+func (f *File) folder(cwd string) string {
+	if filepath.IsAbs(cwd) || strings.HasPrefix(cwd, "${") {
+		return cwd
+	}
+	return filepath.Join(filepath.Dir(f.Path), cwd)
 }
 
 func (s toolSettings) effect() tools.Effect {
@@ -43,17 +66,21 @@ func (s toolSettings) options() (tools.Options, error) {
 	if s.Inline != "" && s.Inline != "auto" && s.Inline != "never" {
 		return tools.Options{}, field.Errorf("inline", "must be auto or never")
 	}
-	policy := approval.Policy{
-		When: condition(s.Approval.When), Approvers: s.Approval.Approvers, Quorum: int(s.Approval.Quorum),
-		ExcludeRequester: s.Approval.ExcludeRequester, Expires: time.Duration(s.Approval.Expires), ValidFor: time.Duration(s.Approval.ValidFor),
-	}
-	for _, tier := range s.Approval.Tiers {
-		policy.Tiers = append(policy.Tiers, approval.Tier{When: condition(tier.When), Approvers: tier.Approvers, Quorum: int(tier.Quorum)})
-	}
 	return tools.Options{
 		Limits:   tools.Limits{Timeout: time.Duration(s.Timeout), MaxAttempts: int(s.MaxAttempts)},
-		Approval: policy, BusinessKey: s.BusinessKey, NeverInline: s.Inline == "never", Hidden: s.Hidden,
+		Approval: s.Approval.policy(), Queue: s.Queue, BusinessKey: s.BusinessKey, NeverInline: s.Inline == "never", Hidden: s.Hidden,
 	}, nil
+}
+
+func (a approvalEntry) policy() approval.Policy {
+	policy := approval.Policy{
+		When: condition(a.When), Approvers: a.Approvers, Quorum: int(a.Quorum),
+		ExcludeRequester: a.ExcludeRequester, Expires: time.Duration(a.Expires), ValidFor: time.Duration(a.ValidFor),
+	}
+	for _, tier := range a.Tiers {
+		policy.Tiers = append(policy.Tiers, approval.Tier{When: condition(tier.When), Approvers: tier.Approvers, Quorum: int(tier.Quorum)})
+	}
+	return policy
 }
 
 func condition(when string) approval.Condition {

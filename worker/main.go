@@ -21,6 +21,7 @@ import (
 type options struct {
 	paths []string
 	drain time.Duration
+	queue string
 	json  bool
 }
 
@@ -41,6 +42,7 @@ it runs embedded in ONCEWARD_HOME.`,
 	}
 	cmd.Flags().StringArrayVarP(&o.paths, "agent", "a", nil, "an agent `file`; repeat for more")
 	cmd.Flags().DurationVar(&o.drain, "drain", 0, "how long running writes may take once stopped (default: their own timeouts)")
+	cmd.Flags().StringVar(&o.queue, "queue", "", "run only the tools that are routed to the queue with this `name`")
 	cmd.Flags().BoolVar(&o.json, "json", false, "print the ready line as JSON")
 	_ = cmd.MarkFlagRequired("agent")
 	cli.Main(cmd)
@@ -67,7 +69,7 @@ func (o options) run(ctx context.Context) (err error) {
 	}()
 	var names []string
 	for _, file := range files {
-		w, err := file.StartWorker(ctx, client, onceward.WorkerOptions{Drain: o.drain})
+		w, err := file.StartWorker(ctx, client, onceward.WorkerOptions{Drain: o.drain, Queue: o.queue})
 		if err != nil {
 			return err
 		}

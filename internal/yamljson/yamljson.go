@@ -4,16 +4,18 @@ package yamljson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -59,115 +61,106 @@ func pathKey(path []string) string {
 	return separators.Replace(strings.ToLower(strings.Join(path, "\x00")))
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// falseSpace matches a no-break space in an indent or after a key, as pasted from a web page.
+var falseSpace = regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`)
+
 // Parse converts UTF-8, or UTF-16 with a byte order mark.
 func Parse(source []byte) (*Document, error) {
 	source, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), source)
 	if err != nil {
 		return nil, err
 	}
-	source = bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n"))
+	source = []byte(lineEnds.Replace(string(source)))
 	for i, line := range bytes.Split(source, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, &Error{Position{i + 1, 1}, "the file is not UTF-8 text; save it as UTF-8"}
 		}
 	}
-	file, err := parser.ParseBytes(source, 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		at := syntax.GetToken().Position
-		return nil, &Error{Position{at.Line, at.Column}, "not valid YAML: " + syntax.GetMessage() + "; indent with spaces, and quote text that holds any of : { } #"}
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool { return d.Body == nil || d.Body.Type() == ast.DirectiveType })
-	switch len(documents) {
-	case 0:
+	var first, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(source))
+	if err = decoder.Decode(&first); errors.Is(err, io.EOF) {
 		return nil, &Error{Position{1, 1}, "the file is empty"}
-	case 1:
-	default:
-		return nil, errorAt(documents[1].Body, "a second YAML document begins here; keep one to a file")
 	}
-	c := converter{positions: map[string]Position{}, anchors: map[string]ast.Node{}}
-	err = c.convert(documents[0].Body, nil)
+	if err == nil {
+		err = decoder.Decode(&second)
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, syntaxError(source, err)
+	case err == nil && second.Content[0].Tag != "!!null":
+		return nil, errorAt(second.Content[0], "a second YAML document begins here; keep one to a file")
+	}
+	c := converter{positions: map[string]Position{}}
+	err = c.convert(first.Content[0], nil)
 	return &Document{JSON: c.out.Bytes(), positions: c.positions}, err
+}
+
+var linePrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// syntaxError finds the line of a mistake. The parser's own message has none, or that of
+// the block around it, so this looks for the first line that brings the message about.
+func syntaxError(source []byte, err error) error {
+	lines := bytes.SplitAfter(source, []byte("\n"))
+	reason := linePrefix.ReplaceAllString(err.Error(), "")
+	line := 1 + sort.Search(len(lines)-1, func(n int) bool {
+		err := yaml.Unmarshal(bytes.Join(lines[:n+1], nil), new(yaml.Node))
+		return err != nil && strings.HasSuffix(err.Error(), reason)
+	})
+	fix := "indent with spaces, and quote text that holds any of : { } # *"
+	if at := falseSpace.FindIndex(source); at != nil {
+		line, reason, fix = bytes.Count(source[:at[0]], []byte("\n"))+1, "this line has a no-break space", "type a plain space in its place"
+	}
+	return &Error{Position{line, 1}, "not valid YAML: " + reason + "; " + fix}
 }
 
 type converter struct {
 	out       bytes.Buffer
 	positions map[string]Position
-	anchors   map[string]ast.Node
 }
 
-func positionOf(node ast.Node) Position {
-	if mapping, ok := node.(*ast.MappingNode); ok && len(mapping.Values) > 0 {
-		node = mapping.Values[0].Key
-	}
-	at := node.GetToken().Position
-	return Position{at.Line, at.Column}
+func errorAt(node *yaml.Node, format string, args ...any) error {
+	return &Error{Position{node.Line, node.Column}, fmt.Sprintf(format, args...)}
 }
 
-func errorAt(node ast.Node, format string, args ...any) error {
-	return &Error{positionOf(node), fmt.Sprintf(format, args...)}
-}
-
-// resolve looks through anchors and aliases.
-func (c *converter) resolve(node ast.Node) (ast.Node, error) {
-	switch node := node.(type) {
-	case *ast.AnchorNode:
-		c.anchors[node.Name.GetToken().Value] = node.Value
-		return node.Value, nil
-	case *ast.AliasNode:
-		if target, ok := c.anchors[node.Value.GetToken().Value]; ok {
-			return target, nil
-		}
-		return nil, errorAt(node, "no anchor is named %s; quote text that starts with *", node.Value.GetToken().Value)
-	}
-	return node, nil
-}
-
-func (c *converter) convert(node ast.Node, path []string) error {
-	node, err := c.resolve(node)
-	if err != nil {
-		return err
-	}
+func (c *converter) convert(node *yaml.Node, path []string) error {
+	node = cmp.Or(node.Alias, node)
 	if len(path) > jsonx.MaxDepth || c.out.Len() > maxJSON {
 		return errorAt(node, "the document is nested more than %d deep, or expands past %d MiB", jsonx.MaxDepth, maxJSON>>20)
 	}
-	switch node := node.(type) {
-	case *ast.MappingNode:
-		members, err := c.members(node, 0)
+	switch node.ShortTag() {
+	case "!!map":
+		members, err := members(node, 0)
 		if err != nil {
 			return err
 		}
 		return c.list('{', '}', len(members), func(i int) error {
-			key := members[i].Key.GetToken().Value
-			c.out.Write(append(jsonx.Must(key), ':'))
-			return c.child(members[i].Key, members[i].Value, append(path, key))
+			key := members[i].key
+			c.out.Write(append(jsonx.Must(key.Value), ':'))
+			return c.child(key, members[i].value, append(path, key.Value))
 		})
-	case *ast.SequenceNode:
-		return c.list('[', ']', len(node.Values), func(i int) error {
-			return c.child(node.Values[i], node.Values[i], append(path, fmt.Sprint(i)))
+	case "!!seq":
+		return c.list('[', ']', len(node.Content), func(i int) error {
+			return c.child(node.Content[i], node.Content[i], append(path, fmt.Sprint(i)))
 		})
-	case *ast.NullNode:
+	case "!!null":
 		c.out.WriteString("null")
-	case *ast.BoolNode:
+	case "!!str", "!!timestamp":
 		c.out.Write(jsonx.Must(node.Value))
-	case *ast.LiteralNode:
-		c.out.Write(jsonx.Must(node.Value.Value))
-	case *ast.StringNode:
-		c.out.Write(jsonx.Must(node.Value))
-	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
+	case "!!bool":
+		c.out.Write(jsonx.Must(strings.EqualFold(node.Value, "true")))
+	case "!!int", "!!float":
 		// What JSON would read otherwise, such as 007, stays the text that it was.
-		c.out.Write(jsonx.OrText([]byte(node.GetToken().Value)))
+		c.out.Write(jsonx.OrText([]byte(node.Value)))
 	default:
-		return errorAt(node, "a YAML %s is not supported here; quote the value", strings.ToLower(node.Type().String()))
+		return errorAt(node, "a YAML tag is not supported here; quote the value")
 	}
 	return nil
 }
 
-func (c *converter) child(at, value ast.Node, path []string) error {
-	c.positions[pathKey(path)] = positionOf(at)
+func (c *converter) child(at, value *yaml.Node, path []string) error {
+	c.positions[pathKey(path)] = Position{at.Line, at.Column}
 	return c.convert(value, path)
 }
 
@@ -184,30 +177,29 @@ func (c *converter) list(begin, end byte, n int, item func(int) error) error {
 	return c.out.WriteByte(end)
 }
 
+type member struct{ key, value *yaml.Node }
+
 // members lists a mapping's own members, then those that it merges in with <<.
-func (c *converter) members(mapping *ast.MappingNode, depth int) ([]*ast.MappingValueNode, error) {
-	members := slices.DeleteFunc(slices.Clone(mapping.Values), func(m *ast.MappingValueNode) bool { return m.Key.IsMergeKey() })
-	for _, merge := range mapping.Values {
-		if !merge.Key.IsMergeKey() {
-			continue
-		}
-		target, err := c.resolve(merge.Value)
-		if err != nil {
-			return nil, err
-		}
-		source, ok := target.(*ast.MappingNode)
-		if !ok || depth > 8 {
-			return nil, errorAt(merge.Key, "<< takes one mapping, such as *defaults")
-		}
-		merged, err := c.members(source, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range merged {
-			if !slices.ContainsFunc(members, func(own *ast.MappingValueNode) bool { return own.Key.GetToken().Value == m.Key.GetToken().Value }) {
-				members = append(members, m)
+func members(mapping *yaml.Node, depth int) (all []member, err error) {
+	var merged []member
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], cmp.Or(pair[1].Alias, pair[1])
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return nil, errorAt(key, "this is not a name; quote text that holds { or [")
+		case seen[key.Value]:
+			return nil, errorAt(key, "%s is set twice; remove one", key.Value)
+		case key.Tag != "!!merge":
+			all = append(all, member{key, value})
+		case value.Kind != yaml.MappingNode || depth > 8:
+			return nil, errorAt(key, "<< takes one mapping, such as *defaults")
+		default:
+			if merged, err = members(value, depth+1); err != nil {
+				return nil, err
 			}
 		}
+		seen[key.Value] = true
 	}
-	return members, nil
+	return append(all, slices.DeleteFunc(merged, func(m member) bool { return seen[m.key.Value] })...), nil
 }
