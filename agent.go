@@ -55,6 +55,9 @@ type Agent struct {
 	// groups as "group:finance". Empty means the local user on the embedded
 	// Temporal. On any other it means nobody, and a gated tool is an error.
 	Approvers []string
+	// Gateways names the keys that may sign on behalf of people whom they have verified.
+	// Empty means DefaultGateway on the embedded Temporal, and on any other none.
+	Gateways []string
 	// UnsignedDecisions lets anyone who can signal Temporal decide anything.
 	UnsignedDecisions bool
 	// MaxDenials is in how many steps of a turn people may refuse a tool before
@@ -64,6 +67,9 @@ type Agent struct {
 	// Nil means that nobody is told.
 	Webhook *Webhook
 }
+
+// DefaultGateway is the name of the key with which a gateway signs, unless it is given another.
+const DefaultGateway = "gateway"
 
 // Webhook is an endpoint that takes Standard Webhooks messages.
 type Webhook struct {
@@ -102,10 +108,13 @@ func (a *Agent) compile(outer *catalog.Agent, above []*Agent) (*catalog.Agent, e
 		PerTurn:       catalog.Budget{Steps: cmp.Or(a.MaxSteps, 50), Tokens: a.MaxTokens, Time: a.MaxTime},
 		PerSession:    catalog.Budget{Steps: a.MaxSessionSteps, Tokens: a.MaxSessionTokens, Time: a.MaxSessionTime},
 		ContextTokens: a.ContextTokens, MaxDenials: cmp.Or(a.MaxDenials, 3),
-		Approvers: outer.Approvers, Unsigned: a.UnsignedDecisions, Notifies: outer.Notifies,
+		Approvers: outer.Approvers, Gateways: outer.Gateways, Unsigned: a.UnsignedDecisions, Notifies: outer.Notifies,
 	}
 	if len(a.Approvers) > 0 {
 		compiled.Approvers = a.Approvers
+	}
+	if len(a.Gateways) > 0 {
+		compiled.Gateways = a.Gateways
 	}
 	if err := a.complete(compiled, append(slices.Clip(above), a)); err != nil {
 		return nil, errorf(ErrInvalid, "%w", err)

@@ -69,6 +69,8 @@ type Host interface {
 type Client struct {
 	*connection
 	signer *approval.Signer
+	// speaksFor is who the signer signs on behalf of, if anyone.
+	speaksFor *approval.Person
 }
 
 // connection is what a Client shares with those that As derives from it.

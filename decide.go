@@ -43,7 +43,7 @@ func (c *Client) Sign(ctx context.Context, d approval.Decision) (approval.Decisi
 	if err := ledger.CheckAction(i, d); err != nil {
 		return d, errorf(ErrInvalid, "%w", err)
 	}
-	if c.signer == nil {
+	if d.For = c.speaksFor; c.signer == nil {
 		d.Time = c.now().UTC()
 		return d, nil
 	}
@@ -97,7 +97,9 @@ func (c *Client) answerClosed(ctx context.Context, d approval.Decision, i *Inter
 		receipt := &Receipt{ID: d.ID(), Session: s.ID, Decision: d, JudgedAt: c.now().UTC()}
 		claims := d.Claims(ledger.Subject(store.Tenant(ctx), s, i))
 		if key, err := approval.Keyring(tx.Key).Verify(approval.ForDecision, d.Signature, claims); err == nil {
-			receipt.By = key.Name
+			if receipt.By = key.Name; d.For != nil {
+				receipt.By, receipt.Via = d.For.Name, key.Name
+			}
 		}
 		ledger.AnswerClosed(tx, i, receipt)
 		return receipt

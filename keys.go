@@ -21,7 +21,15 @@ import (
 
 // As returns a client that shares c's connections and signs with another key.
 // A nil signer signs nothing.
-func (c *Client) As(signer *approval.Signer) *Client { return &Client{c.connection, signer} }
+func (c *Client) As(signer *approval.Signer) *Client {
+	return &Client{connection: c.connection, signer: signer}
+}
+
+// For returns a client that signs with c's key on behalf of a person whom the caller has
+// verified. An agent takes its word only if that key is among its Gateways.
+func (c *Client) For(person approval.Person) *Client {
+	return &Client{connection: c.connection, signer: c.signer, speaksFor: &person}
+}
 
 // Signer returns the key that the client signs with, or nil.
 func (c *Client) Signer() *approval.Signer { return c.signer }

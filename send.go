@@ -135,11 +135,11 @@ func (c *Client) Undo(ctx context.Context, u Undo) (Cursor, error) {
 
 // request signs and delivers the request that fill describes.
 func (c *Client) request(ctx context.Context, m Message, fill func(*store.Tx, *store.Session, *store.Turn, *wire.Request) error) (Cursor, error) {
-	turn := &store.Turn{ID: cmp.Or(m.RequestID, randomID()[:16]), Status: wire.Queued}
+	turn := &store.Turn{ID: cmp.Or(m.RequestID, randomID()[:16]), Status: wire.Queued, For: c.speaksFor}
 	if err := cmp.Or(checkID("session ID", m.Session), checkID("request ID", turn.ID)); err != nil {
 		return Cursor{}, err
 	}
-	cursor, request := Cursor{Session: m.Session, Turn: turn.ID}, wire.Request{ID: turn.ID}
+	cursor, request := Cursor{Session: m.Session, Turn: turn.ID}, wire.Request{ID: turn.ID, For: turn.For}
 	var s *store.Session
 	var earlier *store.Turn
 	err := c.store.Update(ctx, m.Session, func(tx *store.Tx) (err error) {

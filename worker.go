@@ -128,7 +128,7 @@ func (w *Worker) register(r sandbox.Registry) {
 func (c *Client) compile(agent *Agent) (*catalog.Agent, error) {
 	outer := &catalog.Agent{Notifies: agent.Webhook != nil}
 	if c.Embedded() || c.sandbox != nil {
-		outer.Approvers = []string{LocalUser()}
+		outer.Approvers, outer.Gateways = []string{LocalUser()}, []string{DefaultGateway}
 	}
 	compiled, err := agent.compile(outer, nil)
 	if err == nil {

@@ -113,7 +113,7 @@ func (f *File) agent(doc document) (agent *onceward.Agent, err error) {
 		ModelAttempts: int(doc.Model.MaxAttempts), ModelTimeout: time.Duration(doc.Model.Timeout),
 		MaxTokens: int64(doc.MaxTokens), MaxTime: time.Duration(doc.MaxTime), ContextTokens: int(doc.ContextTokens), Answer: doc.Answer,
 		MaxSessionSteps: int(doc.MaxSessionSteps), MaxSessionTokens: int64(doc.MaxSessionTokens), MaxSessionTime: time.Duration(doc.MaxSessionTime),
-		Approvers: doc.Approvers, UnsignedDecisions: doc.UnsignedDecisions,
+		Approvers: doc.Approvers, Gateways: doc.Gateways, UnsignedDecisions: doc.UnsignedDecisions,
 	}
 	if agent.Model, err = f.model(doc.Model); err != nil {
 		return nil, field.In(err, "model")

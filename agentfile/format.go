@@ -19,6 +19,7 @@ type document struct {
 	Answer            json.RawMessage `json:"answer,omitzero" jsonschema:"The JSON Schema that a final answer must fit."`
 	MaxDenials        count           `json:"max_denials,omitzero" jsonschema:"Refusals of a tool in one turn before people are no longer asked. Default 3."`
 	Approvers         names           `json:"approvers,omitzero" jsonschema:"People, and groups as group:finance. Default: the local user, on the embedded Temporal only."`
+	Gateways          names           `json:"gateways,omitzero" jsonschema:"Keys that may sign for people whom they have verified. Default: gateway, on the embedded Temporal only."`
 	UnsignedDecisions bool            `json:"unsigned_decisions,omitzero" jsonschema:"Lets anyone who can signal Temporal decide."`
 	Webhook           *webhookItem    `json:"webhook,omitzero" jsonschema:"Told when an interrupt waits, is about to expire or is settled."`
 	SubAgents         []subAgentEntry `json:"sub_agents,omitzero" jsonschema:"Other agents that this one can hand a task to."`

@@ -55,6 +55,8 @@ type Decision struct {
 	// or an applied, or the answer of a restart.
 	Payload json.RawMessage `json:"payload,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
+	// For is whose decision it is, if a gateway signs on their behalf.
+	For *Person `json:"for,omitempty"`
 	// Time is when the decision was made. Signer.Decide sets it.
 	Time      time.Time `json:"time,omitzero"`
 	Signature string    `json:"signature,omitempty"`
@@ -120,6 +122,7 @@ type Claims struct {
 	Payload     string    `json:"payload"`
 	Reason      string    `json:"reason"`
 	Time        time.Time `json:"time"`
+	For         *Person   `json:"for,omitempty"`
 }
 
 // Claims returns what the decision's signature must cover.
@@ -127,7 +130,7 @@ func (d Decision) Claims(about Subject) Claims {
 	return Claims{
 		Tenant: about.Tenant, Incarnation: about.Incarnation, Interrupt: d.Interrupt, Tool: about.Tool,
 		Arguments: jsonx.Digest(about.Arguments), Preview: jsonx.Digest(about.Preview),
-		Action: d.Action, Payload: jsonx.Digest(d.Payload), Reason: d.Reason, Time: d.Time.UTC(),
+		Action: d.Action, Payload: jsonx.Digest(d.Payload), Reason: d.Reason, Time: d.Time.UTC(), For: d.For,
 	}
 }
 
@@ -146,5 +149,6 @@ type RequestClaims struct {
 	Incarnation string `json:"incarnation"`
 	Request     string `json:"request"`
 	// Content is the SHA-256 digest of what was asked.
-	Content string `json:"content"`
+	Content string  `json:"content"`
+	For     *Person `json:"for,omitempty"`
 }

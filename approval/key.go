@@ -133,7 +133,8 @@ func (ring Keyring) Verify(purpose Purpose, token string, want any) (Key, error)
 		return Key{}, errors.New("the signing key is not trusted")
 	}
 	payload, err := signed.Verify(key.Public)
-	if err != nil || header.ExtraHeaders[jose.HeaderType] != string(purpose) {
+	// Base64 has spare bits, so one signature could be spelled several ways.
+	if spelling, _ := signed.CompactSerialize(); spelling != token || err != nil || header.ExtraHeaders[jose.HeaderType] != string(purpose) {
 		return Key{}, errors.New("the signature is not valid")
 	}
 	if !key.RevokedAt.IsZero() {

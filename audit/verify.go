@@ -26,6 +26,8 @@ type Report struct {
 	Decisions int `json:"signed_decisions"`
 	// Unsigned counts the requests and accepted decisions that prove no identity.
 	Unsigned int `json:"unsigned"`
+	// Gateways names the keys that signed on other people's behalf.
+	Gateways []string `json:"gateways,omitempty"`
 	// Revoked names the people who signed with a key that has been revoked since.
 	Revoked []string `json:"revoked,omitempty"`
 
@@ -77,6 +79,9 @@ func Verify(raw []byte, keys []approval.Key) (*Report, error) {
 		"That the downstream did what a tool or a person reported.",
 		"That the approvers were enough for the policy of the day, or that a key was in its owner's hands.",
 	}
+	if len(v.Gateways) > 0 {
+		v.DoesNotProve = append(v.DoesNotProve, fmt.Sprintf("That the people whom %s signed for were who it took them for.", strings.Join(v.Gateways, " and ")))
+	}
 	return &v.Report, nil
 }
 
@@ -125,7 +130,16 @@ func (v *verifier) verify(purpose approval.Purpose, token string, claims any) (s
 	return key.Name, err
 }
 
-func (v *verifier) signedBy(name string, purpose approval.Purpose, token string, claims any) error {
+// signedBy checks that the named person signed, or that the gateway via did for them.
+func (v *verifier) signedBy(name, via string, speaksFor *approval.Person, purpose approval.Purpose, token string, claims any) error {
+	if speaksFor != nil {
+		if speaksFor.Name != name {
+			return fmt.Errorf("it is said to be by %s, but is signed for %s", name, speaksFor.Name)
+		}
+		if name = via; !slices.Contains(v.Gateways, via) {
+			v.Gateways = append(v.Gateways, via)
+		}
+	}
 	signer, err := v.verify(purpose, token, claims)
 	if err != nil {
 		return fmt.Errorf("it is said to be by %s, but %w", name, err)
@@ -148,7 +162,7 @@ func (v *verifier) turn(t *Turn) error {
 	if t.Undo == nil && jsonx.Hash(jsonx.Must(t.Message)) != t.Content {
 		return errors.New("the message is not the one that was signed")
 	}
-	return v.signedBy(t.Requester, approval.ForRequest, t.Signature, ledger.RequestClaims(v.Tenant, v.session(), &t.Turn))
+	return v.signedBy(t.Requester, t.Via, t.For, approval.ForRequest, t.Signature, ledger.RequestClaims(v.Tenant, v.session(), &t.Turn))
 }
 
 func (v *verifier) interrupt(i *store.Interrupt) error {
@@ -172,7 +186,7 @@ func (v *verifier) decision(r *store.Receipt) error {
 		return nil
 	}
 	v.Decisions++
-	return v.signedBy(r.By, approval.ForDecision, r.Decision.Signature, r.Decision.Claims(ledger.Subject(v.Tenant, v.session(), i)))
+	return v.signedBy(r.By, r.Via, r.Decision.For, approval.ForDecision, r.Decision.Signature, r.Decision.Claims(ledger.Subject(v.Tenant, v.session(), i)))
 }
 
 func (v *verifier) call(c *Call) error {

@@ -130,8 +130,10 @@ type Receipt struct {
 	ID       string            `json:"id"`
 	Session  string            `json:"session"`
 	Decision approval.Decision `json:"decision"`
-	// By is the verified signer. It is empty if there is none.
+	// By is the verified person, if there is one, and Via the gateway that signed
+	// for them, if one did.
 	By       string `json:"by,omitempty"`
+	Via      string `json:"via,omitempty"`
 	Accepted bool   `json:"accepted"`
 	// Repeat is set if the same person's same decision already stood.
 	Repeat bool `json:"repeat,omitempty"`

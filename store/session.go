@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/models"
 )
@@ -126,6 +127,9 @@ type Turn struct {
 	Undo      *wire.Undo `json:"undo,omitempty"`
 	Signature string     `json:"signature,omitempty"`
 	Requester string     `json:"requester,omitempty"`
+	// Via is the gateway that signed For the requester, if one did.
+	Via string           `json:"via,omitempty"`
+	For *approval.Person `json:"for,omitempty"`
 
 	// Answer is the blob of the model's last message, once the turn has ended.
 	Answer string `json:"answer,omitempty"`

@@ -37,7 +37,7 @@ func replay(t *testing.T, h *history.History) {
 // rolling returns a rig on a server that asks for continue-as-new every few steps.
 func rolling(t *testing.T, model models.Model) *rig.Rig {
 	t.Parallel()
-	return rig.Shared(t, map[string]any{"limit.historyCount.suggestContinueAsNew": 20}).Rig(t, model)
+	return rig.Shared(t, map[string]any{"limit.historyCount.suggestContinueAsNew": 20, "history.workflowIdReuseMinimalInterval": time.Duration(0)}).Rig(t, model)
 }
 
 func TestAHistoryReplaysTheSameEveryTime(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/audit"
+	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/tools"
@@ -166,4 +168,26 @@ func TestOnAnExternalTemporalAGatedToolNeedsAnApprover(t *testing.T) {
 	_, err = external.StartWorker(r.Ctx, r.Agent, onceward.WorkerOptions{})
 	assert.ErrorIs(t, err, onceward.ErrInvalid)
 	assert.ErrorContains(t, err, "refund needs approval and has no approver")
+}
+
+func TestOnlyATrustedGatewaySignsForOtherPeople(t *testing.T) {
+	r := start(t, refund(1042, 5), say("ok"))
+	gateway, mallory := r.Person(onceward.DefaultGateway), r.Person("mallory", "finance")
+	alice, bob := approval.Person{Name: "alice", Groups: []string{"finance"}}, approval.Person{Name: "bob", Groups: []string{"finance"}}
+	r.Start(gated(r, approval.Policy{Approvers: finance, ExcludeRequester: true}))
+	ask := r.Follow(gateway.For(alice).Send(r.Ctx, onceward.Message{Agent: r.Agent.Name, Session: r.Session, Text: "go"})).Pending[0]
+
+	requireRefused(t, r.DecideAs(mallory.For(bob), approval.Approve(ask.ID)), "does not trust mallory to sign for other people")
+	requireRefused(t, r.DecideAs(gateway.For(alice), approval.Approve(ask.ID)), "alice is a requester")
+	receipt := r.DecideAs(gateway.For(bob), approval.Approve(ask.ID))
+	assert.Equal(t, []string{"bob", "gateway"}, []string{receipt.By, receipt.Via})
+	requireTurn(t, r.Wait(), onceward.Done, done)
+
+	export, err := r.Client.Export(r.Ctx, r.Session)
+	require.NoError(t, err)
+	keys, err := r.Client.Keys(r.Ctx)
+	require.NoError(t, err)
+	report, err := audit.Verify(jsonx.Must(export), keys)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"gateway"}, report.Gateways)
 }

@@ -35,6 +35,7 @@ type Call struct {
 
 	Tenant  string
 	Session string
+	Turn    string
 	// Requester is who signed the turn's message. It is empty if nobody did.
 	Requester string
 

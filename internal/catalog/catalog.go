@@ -37,6 +37,7 @@ type Agent struct {
 	AnswerSchema        *schema.Schema
 	Middleware          []tools.Middleware
 	MaxDenials          int
+	Gateways            []string
 	Approvers           []string
 	Unsigned            bool
 	Notifies            bool

@@ -127,7 +127,7 @@ func (b *Book) Collect(c *store.Call) {
 // sessions fail in good order.
 func removed(host *catalog.Agent, name string) *catalog.Agent {
 	return &catalog.Agent{
-		Name: name, Approvers: host.Approvers, Unsigned: host.Unsigned, ModelTimeout: host.ModelTimeout,
+		Name: name, Approvers: host.Approvers, Gateways: host.Gateways, Unsigned: host.Unsigned, ModelTimeout: host.ModelTimeout,
 		Model: models.Func(func(context.Context, models.Request) (models.Reply, error) {
 			return models.Reply{}, fmt.Errorf("the agent %s no longer has the sub-agent %s", host.Name, name)
 		}),

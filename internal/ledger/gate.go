@@ -77,7 +77,7 @@ func (b *Book) checkVote(c *store.Call, vote store.Vote, preview Preview) (appro
 	if i == nil || i.Key != c.Key || d.Action != approval.ActionApprove {
 		return approval.Person{}, errors.New("the approval is not for this call")
 	}
-	person, err := b.signer(d, i)
+	person, _, err := b.signer(d, i)
 	if err != nil {
 		return person, err
 	}
@@ -114,16 +114,31 @@ func Covers(d approval.Decision, i *store.Interrupt, arguments json.RawMessage) 
 	return jsonx.Digest(approved) == jsonx.Digest(arguments)
 }
 
-// signer returns who signed a decision about exactly this interrupt.
-func (b *Book) signer(d approval.Decision, i *store.Interrupt) (approval.Person, error) {
-	if d.Signature == "" {
-		if b.Agent.Unsigned {
-			return approval.Person{}, nil
-		}
-		return approval.Person{}, errors.New("the decision is not signed, and the agent does not set unsigned_decisions")
+// signer returns whose decision about exactly this interrupt it is.
+func (b *Book) signer(d approval.Decision, i *store.Interrupt) (person approval.Person, via string, err error) {
+	if d.Signature == "" && !b.Agent.Unsigned {
+		err = errors.New("the decision is not signed, and the agent does not set unsigned_decisions")
 	}
-	key, err := approval.Keyring(b.Tx.Key).Verify(approval.ForDecision, d.Signature, d.Claims(Subject(b.tenant, b.Session, i)))
-	return key.Person, err
+	if d.Signature == "" {
+		return person, "", err
+	}
+	return b.identify(approval.ForDecision, d.Signature, d.Claims(Subject(b.tenant, b.Session, i)), d.For)
+}
+
+// identify returns whose word a signature is: its key's owner's or, if that is a gateway
+// that the agent trusts, the person's that it speaks for.
+func (b *Book) identify(purpose approval.Purpose, token string, claims any, speaksFor *approval.Person) (person approval.Person, via string, err error) {
+	key, err := approval.Keyring(b.Tx.Key).Verify(purpose, token, claims)
+	if err != nil || speaksFor == nil {
+		return key.Person, "", err
+	}
+	if !slices.ContainsFunc(b.Agent.Gateways, func(name string) bool { return strings.EqualFold(name, key.Name) }) {
+		return person, "", fmt.Errorf(`the agent does not trust %s to sign for other people; add "gateways: [%[1]s]" to it`, key.Name)
+	}
+	if err := approval.CheckName(speaksFor.Name); err != nil {
+		return person, "", err
+	}
+	return *speaksFor, key.Name, nil
 }
 
 // Subject is what a decision about the interrupt must be signed for.

@@ -55,11 +55,11 @@ func (b *Book) decide(receipt *store.Receipt, arrived time.Time, driven map[stri
 	if i == nil || i.Session != b.Session.ID {
 		return errors.New("this session has no such interrupt")
 	}
-	person, err := b.signer(d, i)
+	person, via, err := b.signer(d, i)
 	if err != nil {
 		return err
 	}
-	receipt.By = person.Name
+	receipt.By, receipt.Via = person.Name, via
 	c := b.Call(i.Key)
 	if i.Open() && (b.late(i, arrived) || b.late(i, d.Time)) {
 		// A signer's fast clock refuses its own decision, and expires nothing.

@@ -108,7 +108,7 @@ func (b *Book) startTurn(step Step, turn *store.Turn) *store.Turn {
 
 // admit stores a request, and notes who it is from.
 func (b *Book) admit(r wire.Request) *store.Turn {
-	turn := &store.Turn{ID: r.ID, Undo: r.Undo, Signature: r.Signature}
+	turn := &store.Turn{ID: r.ID, Undo: r.Undo, Signature: r.Signature, For: r.For}
 	if r.Undo == nil {
 		if r.Content == "" {
 			turn.Content = b.Tx.PutBlob(b.Session, message.New(message.User, r.Text))
@@ -116,8 +116,8 @@ func (b *Book) admit(r wire.Request) *store.Turn {
 			turn.Content = r.Content
 		}
 	}
-	if key, err := approval.Keyring(b.Tx.Key).Verify(approval.ForRequest, r.Signature, RequestClaims(b.tenant, b.Session, turn)); err == nil {
-		turn.Requester = key.Name
+	if person, via, err := b.identify(approval.ForRequest, r.Signature, RequestClaims(b.tenant, b.Session, turn), r.For); err == nil {
+		turn.Requester, turn.Via = person.Name, via
 	}
 	if name := strings.ToLower(turn.Requester); !slices.Contains(b.Session.Requesters, name) {
 		b.Session.Requesters = append(b.Session.Requesters, name)
@@ -127,7 +127,7 @@ func (b *Book) admit(r wire.Request) *store.Turn {
 
 // RequestClaims is what the signature of a turn's request must cover.
 func RequestClaims(tenant string, s *store.Session, turn *store.Turn) approval.RequestClaims {
-	claims := approval.RequestClaims{Tenant: tenant, Incarnation: s.Incarnation, Request: turn.ID, Content: turn.Content}
+	claims := approval.RequestClaims{Tenant: tenant, Incarnation: s.Incarnation, Request: turn.ID, Content: turn.Content, For: turn.For}
 	if turn.Undo != nil {
 		claims.Content = jsonx.Digest(turn.Undo)
 	}

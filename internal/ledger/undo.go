@@ -100,7 +100,7 @@ func (b *Book) compensation(original *store.Call) (c *store.Call, err error) {
 
 // ToolCall is the call as its tool sees it.
 func (b *Book) ToolCall(c *store.Call) tools.Call {
-	call := tools.Call{Key: c.Key, Arguments: c.Arguments, Answers: c.Answers, Memo: c.Memo, Tenant: b.tenant, Session: b.Session.ID}
+	call := tools.Call{Key: c.Key, Arguments: c.Arguments, Answers: c.Answers, Memo: c.Memo, Tenant: b.tenant, Session: b.Session.ID, Turn: c.Turn}
 	if turn := b.Tx.Turn(c.Turn); turn != nil {
 		call.Requester = turn.Requester
 	}

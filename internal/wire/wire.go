@@ -140,6 +140,8 @@ type Request struct {
 	Content   string `json:"content,omitempty"`
 	Undo      *Undo  `json:"undo,omitempty"`
 	Signature string `json:"signature,omitempty"`
+	// For is whose request it is, if a gateway signed on their behalf.
+	For *approval.Person `json:"for,omitempty"`
 	// Supersede cancels the turn that is open when the request comes.
 	Supersede bool `json:"supersede,omitempty"`
 	// Cancelled is set by the workflow.
