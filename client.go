@@ -24,6 +24,7 @@ import (
 
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/sandbox"
+	"github.com/onceward/onceward/internal/seal"
 	"github.com/onceward/onceward/store"
 )
 
@@ -33,6 +34,12 @@ type Config struct {
 	// Home is the data folder. Empty means $ONCEWARD_HOME, or else "onceward" in
 	// the user's configuration folder.
 	Home string
+	// Store is a postgres:// URL. Empty means $ONCEWARD_STORE, or else a SQLite file in the home.
+	Store string
+	// EncryptionKeys encrypt stored content, Temporal payloads and failure text. They are
+	// 32 bytes each, in base64, separated by commas; the first encrypts and all decrypt.
+	// Empty means $ONCEWARD_ENCRYPTION_KEYS, or else no encryption.
+	EncryptionKeys string
 	// Temporal is the server to use. Nil means what TEMPORAL_ADDRESS or the
 	// Temporal profile names.
 	Temporal *client.Options
@@ -84,6 +91,7 @@ type connection struct {
 	logger   *slog.Logger
 	now      func() time.Time
 	sandbox  *sandbox.Env
+	keys     *seal.Keys
 	// noAttributes is set once the namespace has refused our search attributes.
 	noAttributes atomic.Bool
 }
@@ -107,13 +115,20 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 	}()
 	if c.sandbox != nil {
 		c.temporal, c.now, c.options.DataConverter = c.sandbox.Temporal, c.sandbox.Now, converter.GetDefaultDataConverter()
-		c.store, err = store.Open(ctx, store.Memory)
+		c.store, err = store.Open(ctx, store.Memory, nil)
 		return c, err
 	}
 	if c.home, err = makeHome(config.Home); err != nil {
 		return nil, errorf(ErrInvalid, "the home folder cannot be used: %w", err)
 	}
-	if c.store, err = store.Open(ctx, filepath.Join(c.home, "onceward.db")); err != nil {
+	if c.keys, err = seal.Parse(cmp.Or(config.EncryptionKeys, os.Getenv("ONCEWARD_ENCRYPTION_KEYS"))); err != nil {
+		return nil, errorf(ErrInvalid, "%w", err)
+	}
+	location := cmp.Or(config.Store, os.Getenv("ONCEWARD_STORE"))
+	if location != "" && !store.IsPostgres(location) {
+		return nil, errorf(ErrInvalid, "the store must be a postgres:// URL; leave ONCEWARD_STORE unset for SQLite")
+	}
+	if c.store, err = store.Open(ctx, cmp.Or(location, filepath.Join(c.home, "onceward.db")), c.keys); err != nil {
 		return nil, err
 	}
 	if err := c.dial(ctx, config); err != nil {
@@ -168,6 +183,7 @@ func (c *connection) dial(ctx context.Context, config Config) (err error) {
 	if c.options.DataConverter == nil {
 		c.options.DataConverter = converter.GetDefaultDataConverter()
 	}
+	c.encrypt()
 	if c.options.Logger == nil {
 		c.options.Logger = log.NewStructuredLogger(c.logger)
 	}

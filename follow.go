@@ -78,6 +78,7 @@ type follower struct {
 	onEvent func(Event)
 	// waiting names the session, and its sub-agents' that have an open interrupt.
 	waiting []string
+	paused  string
 	// since is when the last event came, and rechecked when the workflow was last
 	// asked to compare itself with the store.
 	since, rechecked time.Time
@@ -134,23 +135,26 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 	}
 	glanceCtx, cancel := context.WithTimeout(ctx, glance)
 	defer cancel()
-	var busy bool
+	var found activity
 	var err error
 	for _, session := range f.waiting {
-		if err == nil && !busy {
-			busy, err = f.inspect(glanceCtx, session)
+		if err == nil && !found.busy {
+			found, err = f.inspect(glanceCtx, session)
 		}
 	}
 	switch {
 	case errors.Is(err, ErrConflict):
 		return 0, err
 	case summary.Status == Running:
-		if err == nil && !busy && time.Since(f.rechecked) > time.Minute {
+		if found.paused != f.paused && found.paused != "" {
+			f.logger.Warn("The session is paused until a worker can take it.", "session", f.at.Session, "error", found.paused)
+		}
+		if f.paused = found.paused; err == nil && !found.busy && time.Since(f.rechecked) > time.Minute {
 			f.rechecked = time.Now()
 			_ = f.recheck(glanceCtx, f.at.Session) // It is tried again.
 		}
 		return watchdog, nil
-	case (busy || due) && time.Since(f.since) < settleTime:
+	case (found.busy || due) && time.Since(f.since) < settleTime:
 		return min(max(time.Since(f.since)/4, 5*time.Millisecond), 250*time.Millisecond), nil
 	}
 	return 0, nil

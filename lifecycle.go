@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -118,18 +119,37 @@ func hasUnknown(tx *store.Tx) bool {
 // refused while a turn is open or a write's outcome is unknown.
 func (c *Client) Delete(ctx context.Context, session string) error {
 	c.repair(ctx, session)
+	if err := c.delete(ctx, session, time.Time{}); err != nil {
+		return err
+	}
+	return c.store.Scrub(ctx)
+}
+
+func deletable(tx *store.Tx, s *store.Session) error {
+	switch {
+	case s.Parent != "":
+		return errorf(ErrConflict, "session %q is a sub-agent's, and is deleted with %q", s.ID, s.Parent)
+	case hasUnknown(tx):
+		return errorf(ErrConflict, "session %q has a write whose outcome is unknown; resolve it first", s.ID)
+	case len(tx.OpenTurns()) > 0:
+		return errorf(ErrConflict, "session %q has an open turn; cancel it or close the session first", s.ID)
+	}
+	return nil
+}
+
+// delete spares a session that has been active since idleSince, unless that is zero.
+func (c *Client) delete(ctx context.Context, session string, idleSince time.Time) error {
 	var doomed []*store.Session
 	err := c.store.Update(ctx, session, func(tx *store.Tx) error {
 		s := tx.Session()
-		switch {
-		case s == nil:
+		if s == nil {
 			return errNoSession(session)
-		case s.Parent != "":
-			return errorf(ErrConflict, "session %q is a sub-agent's, and is deleted with %q", s.ID, s.Parent)
-		case hasUnknown(tx):
-			return errorf(ErrConflict, "session %q has a write whose outcome is unknown; resolve it first", s.ID)
-		case len(tx.OpenTurns()) > 0:
-			return errorf(ErrConflict, "session %q has an open turn; cancel it or close the session first", s.ID)
+		}
+		if !idleSince.IsZero() && activeSince(tx, s, idleSince) {
+			return errorf(ErrConflict, "session %q is in use", s.ID)
+		}
+		if err := deletable(tx, s); err != nil {
+			return err
 		}
 		// From here on no turn can begin, so nothing is in flight when the records go.
 		s.Closing, s.Closed, doomed = true, true, []*store.Session{s}
@@ -155,5 +175,5 @@ func (c *Client) Delete(ctx context.Context, session string) error {
 			return err
 		}
 	}
-	return c.store.Scrub(ctx)
+	return nil
 }

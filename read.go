@@ -15,8 +15,12 @@ import (
 
 // Session returns a session as it stands. It needs no worker.
 func (c *Client) Session(ctx context.Context, id string) (*Session, error) {
-	c.repair(ctx, id)
-	return c.session(ctx, Cursor{Session: id})
+	found := c.repair(ctx, id)
+	s, err := c.session(ctx, Cursor{Session: id})
+	if err == nil && s.Status == Running {
+		s.Paused = found.paused
+	}
+	return s, err
 }
 
 // Summary is the short form of Session. It reads only the store, and costs the same

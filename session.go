@@ -64,6 +64,9 @@ type Summary struct {
 // Session is a Summary with all that the session has done and waits for.
 type Session struct {
 	Summary
+	// Paused says why workers cannot take the turn on just now: their store is full,
+	// unreachable or the wrong one. It goes on by itself once that is mended.
+	Paused string `json:"paused,omitempty"`
 	// Pending lists the open interrupts. An unknown outcome stays here after its
 	// turn has ended.
 	Pending []Interrupt `json:"pending"`

@@ -127,34 +127,47 @@ func (c *Client) eachRun(ctx context.Context, query string, visit func(*common.W
 	return nil
 }
 
-// inspect reports whether the session's workflow has work in hand. If the
-// workflow was terminated, it ends the turns that it left open.
-func (c *Client) inspect(ctx context.Context, session string) (busy bool, err error) {
+// activity is what a session's workflow has in hand.
+type activity struct {
+	busy bool
+	// paused is why a worker could not take the work, if that is so.
+	paused string
+}
+
+// inspect asks Temporal about the session's workflow. If that was terminated, it ends
+// the turns that it left open.
+func (c *Client) inspect(ctx context.Context, session string) (found activity, err error) {
 	// These are read first: a turn that begins later has a workflow that is alive.
 	var s *store.Session
 	var open []*store.Turn
 	if err := c.view(ctx, session, func(tx *store.Tx, found *store.Session) { s, open = found, tx.OpenTurns() }); err != nil {
-		return false, err
+		return found, err
 	}
 	described, err := c.temporal.DescribeWorkflowExecution(ctx, workflowID(s), "")
 	switch {
 	case isNotFound(err) && len(open) > 0 && (s.Parent == "" || s.Turns > 0):
 		// It may well be waiting on another server, so its approvals are left alone.
 		server, _ := c.Addresses()
-		return false, errorf(ErrConflict, "session %q has an open turn, but no workflow on the Temporal at %s; use the server that it began on, or close it", session, server)
+		return found, errorf(ErrConflict, "session %q has an open turn, but no workflow on the Temporal at %s; use the server that it began on, or close it", session, server)
 	case isNotFound(err):
-		return false, nil
+		return found, nil
 	case err != nil:
-		return false, c.unreachable(err)
+		return found, c.unreachable(err)
 	}
 	switch described.GetWorkflowExecutionInfo().GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_PAUSED, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
-		return described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0, nil
+		for _, pending := range described.GetPendingActivities() {
+			if failure, ok := errors.AsType[*temporal.ApplicationError](c.options.FailureConverter.FailureToError(pending.GetLastFailure())); ok && failure.Type() == wire.Unavailable {
+				found.paused = failure.Message()
+			}
+		}
+		found.busy = described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0
+		return found, nil
 	}
 	if len(open) == 0 {
-		return false, nil
+		return found, nil
 	}
-	return false, c.store.Update(ctx, session, func(tx *store.Tx) error {
+	return found, c.store.Update(ctx, session, func(tx *store.Tx) error {
 		book, err := ledger.Open(tx, reference(ctx, s), nil, c.now())
 		for _, turn := range open {
 			if err == nil {
@@ -184,18 +197,19 @@ func (c *Client) recheck(ctx context.Context, session string) error {
 // repair brings the store up to date with workflows that were terminated or
 // reset: one session's, or if session is empty all. Without Temporal the store
 // is still worth reading, so a failure is only logged.
-func (c *Client) repair(ctx context.Context, session string) {
+func (c *Client) repair(ctx context.Context, session string) (found activity) {
 	ctx, cancel := context.WithTimeout(ctx, glance)
 	defer cancel()
 	var err error
 	if session == "" {
 		err = c.sweep(ctx)
 	} else {
-		_, err = c.inspect(ctx, session)
+		found, err = c.inspect(ctx, session)
 	}
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		c.logger.Warn("What the store shows could not be checked against Temporal.", "error", err)
 	}
+	return found
 }
 
 // sweep looks at the runs that have ended abnormally since the last sweep. A

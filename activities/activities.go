@@ -178,10 +178,30 @@ func unavailable(err error) error {
 		return err
 	}
 	options := temporal.ApplicationErrorOptions{}
-	if errors.Is(err, tools.ErrShutdown) {
+	if errors.Is(err, ledger.ErrStale) {
+		options.Cause = ledger.ErrStale
+	}
+	if errors.Is(err, tools.ErrShutdown) || options.Cause != nil {
 		options.Category = temporal.ApplicationErrorCategoryBenign
 	}
 	return temporal.NewApplicationErrorWithOptions(err.Error(), wire.Unavailable, options)
+}
+
+// insist repeats an update that holds what only this process knows, until the store takes
+// it or giveUp ends.
+func (a *Activities) insist(giveUp context.Context, update func() error) error {
+	for try := 1; ; try++ {
+		err := update()
+		if err == nil || errors.Is(err, ledger.ErrStale) {
+			return err
+		}
+		a.Logger.Warn("A result could not be stored yet.", "error", err)
+		select {
+		case <-giveUp.Done():
+			return err
+		case <-time.After(min(tools.Backoff(try), 2*time.Second)):
+		}
+	}
 }
 
 // retryAfter asks Temporal, the one layer that retries, for another attempt.

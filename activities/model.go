@@ -156,9 +156,11 @@ func (m *modelStep) ask(ctx context.Context, window compact.Window) (plan *wire.
 	}
 	track(&streamed, rest)
 	proposal := ledger.Propose(m.agent, m.Step.Step, reply)
-	err = m.resume(ctx, func(b *ledger.Book, turn *store.Turn) {
-		stream(b, rest)
-		plan = b.Plan(turn, m.Step, proposal, streamed.String())
+	err = m.insist(m.stopping, func() error {
+		return m.resume(ctx, func(b *ledger.Book, turn *store.Turn) {
+			stream(b, rest)
+			plan = b.Plan(turn, m.Step, proposal, streamed.String())
+		})
 	})
 	return plan, err
 }

@@ -60,26 +60,19 @@ func send(ctx context.Context, r run) (result tools.Result[json.RawMessage], err
 
 // record writes an attempt's outcome down. This process alone knows it, so it
 // keeps trying for as long as it lives.
-func (a *Activities) record(ctx context.Context, r run, workflowID string, number int, outcome ledger.Outcome) (wire.Progress, error) {
-	for try := 1; ; try++ {
-		var late bool
-		progress, err := a.advance(ctx, r.Attempt, func(b *ledger.Book, c *store.Call) {
+func (a *Activities) record(ctx context.Context, r run, workflowID string, number int, outcome ledger.Outcome) (progress wire.Progress, err error) {
+	var late bool
+	err = a.insist(a.halted, func() (err error) {
+		progress, err = a.advance(ctx, r.Attempt, func(b *ledger.Book, c *store.Call) {
 			late = c.Status != message.Running
 			b.Record(c, number, outcome)
 		})
-		if err == nil {
-			if late {
-				a.nudge(ctx, workflowID)
-			}
-			return withOutput(progress, outcome.Response), nil
-		}
-		a.Logger.Warn("The outcome of a write could not be recorded yet.", "session", r.Session.ID, "key", r.Key, "error", err)
-		select {
-		case <-a.halted.Done():
-			return progress, err
-		case <-time.After(min(tools.Backoff(try), 5*time.Second)):
-		}
+		return err
+	})
+	if err == nil && late {
+		a.nudge(ctx, workflowID)
 	}
+	return withOutput(progress, outcome.Response), err
 }
 
 // nudge tells the workflow of a late result. If that fails, the workflow finds

@@ -1,7 +1,5 @@
 package store
 
-import "context"
-
 // Family lists the sessions that share a transcript with s, s among them.
 func (tx *Tx) Family(s *Session) []*Session {
 	return all[Session](tx, `SELECT doc FROM sessions WHERE tenant = $1 AND family = $2 ORDER BY created_at, session`, s.Family)
@@ -99,10 +97,4 @@ func (m marker) artifact(a *Artifact) {
 			return
 		}
 	}
-}
-
-// Scrub empties SQLite's write-ahead log, where deleted rows would linger.
-func (s *Store) Scrub(ctx context.Context) error {
-	_, err := s.writer.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
-	return err
 }

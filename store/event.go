@@ -70,7 +70,14 @@ func (tx *Tx) LastEvent() int64 {
 
 // Emit adds an event, and sets its Seq.
 func (tx *Tx) Emit(e Event) {
-	e.Seq = tx.LastEvent() + 1
+	if tx.seq == nil {
+		tx.seq = map[string]int64{}
+	}
+	if tx.seq[tx.session] == 0 {
+		tx.seq[tx.session], tx.emitted = tx.LastEvent(), append(tx.emitted, tx.topic())
+	}
+	tx.seq[tx.session]++
+	e.Seq = tx.seq[tx.session]
 	tx.exec(`INSERT INTO events (tenant, session, seq, doc) VALUES ($1, $2, $3, $4)`, tx.session, e.Seq, tx.encode(e))
 }
 

@@ -2,13 +2,13 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"fmt"
 	"io/fs"
 )
 
-// A released migration never changes. The schema's version is how many have run.
+// A released migration never changes, and is valid on both databases. The store's format
+// is how many have run.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -18,45 +18,30 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Looking first, on the read-only connection, leaves a newer store untouched
-	// and spares a current one the write lock.
-	if have, err := version(ctx, s.reader, len(files)); err != nil || have == len(files) {
+	var have int
+	check := func(q querier, forUpdate bool) (err error) {
+		if have, err = s.version(ctx, q, forUpdate); have > len(files) {
+			return fmt.Errorf("it has format %d and this Onceward knows only up to %d; upgrade Onceward", have, len(files))
+		}
 		return err
 	}
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
+	// Looking first leaves a newer store untouched, and spares a current one the lock.
+	if err := s.view(ctx, func(q querier) error { return check(q, false) }); err != nil || have == len(files) {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
-	have, err := version(ctx, tx, len(files))
-	if err != nil {
-		return err
-	}
-	for _, file := range files[have:] {
-		script, err := migrations.ReadFile(file)
-		if err != nil {
+	return s.update(ctx, func(q querier) error {
+		if err := check(q, true); err != nil || have == len(files) {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, string(script)); err != nil {
-			return fmt.Errorf("%s: %w", file, err)
+		for _, file := range files[have:] {
+			script, err := migrations.ReadFile(file)
+			if err == nil {
+				_, err = q.ExecContext(ctx, string(script))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", file, err)
+			}
 		}
-	}
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", len(files))); err != nil {
-		return err
-	}
-	return tx.Commit()
-}
-
-type querier interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
-func version(ctx context.Context, db querier, latest int) (have int, err error) {
-	if err := db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&have); err != nil {
-		return 0, err
-	}
-	if have > latest {
-		return 0, fmt.Errorf("it has format %d and this Onceward knows only up to %d; upgrade Onceward", have, latest)
-	}
-	return have, nil
+		return s.setVersion(ctx, q, len(files))
+	})
 }

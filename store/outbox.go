@@ -1,9 +1,7 @@
 package store
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 )
 
@@ -17,10 +15,9 @@ type Delivery struct {
 	Attempts int             `json:"attempts,omitempty"`
 }
 
-// PutDelivery saves a delivery.
+// PutDelivery adds a delivery.
 func (tx *Tx) PutDelivery(d *Delivery) {
-	tx.exec(`INSERT INTO outbox (tenant, session, id, agent, due_at, doc) VALUES ($1, $2, $3, $4, $5, $6)
-		ON CONFLICT (tenant, id) DO UPDATE SET due_at = excluded.due_at, doc = excluded.doc`,
+	tx.exec(`INSERT INTO outbox (tenant, session, id, agent, due_at, doc) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
 		d.Session, d.ID, d.Agent, d.DueAt.UnixMicro(), tx.encode(d))
 }
 
@@ -35,20 +32,7 @@ func (tx *Tx) DueDeliveries(agent string, now time.Time, limit int) []*Delivery 
 		agent, now.UnixMicro(), limit)
 }
 
-// TenantsWithDeliveries names the tenants that have a delivery due for the
-// agent. A worker serves all tenants, so this one query spans them.
-func (s *Store) TenantsWithDeliveries(ctx context.Context, agent string, now time.Time) (tenants []string, err error) {
-	rows, err := s.reader.QueryContext(ctx, `SELECT DISTINCT tenant FROM outbox WHERE agent = $1 AND due_at <= $2`, agent, now.UnixMicro())
-	if err != nil {
-		return nil, fmt.Errorf("store: %w", err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var tenant string
-		if err := rows.Scan(&tenant); err != nil {
-			return nil, fmt.Errorf("store: %w", err)
-		}
-		tenants = append(tenants, tenant)
-	}
-	return tenants, rows.Err()
+// PostponeDelivery saves a delivery's next attempt, unless it has been removed.
+func (tx *Tx) PostponeDelivery(d *Delivery) {
+	tx.exec(`UPDATE outbox SET due_at = $3, doc = $4 WHERE tenant = $1 AND id = $2`, d.ID, d.DueAt.UnixMicro(), tx.encode(d))
 }

@@ -80,13 +80,6 @@ func (tx *Tx) PutSession(s *Session) {
 		tx.session, s.Agent, s.Family, s.CreatedAt.UnixMicro(), tx.encode(s))
 }
 
-// In runs fn as a part of this transaction that is within another session.
-func (tx *Tx) In(session string, fn func()) {
-	defer func(own string) { tx.session = own }(tx.session)
-	tx.session = session
-	fn()
-}
-
 // Page selects a part of a listing.
 type Page struct {
 	// After is the ID of the last item of the page before. Empty means the start.

@@ -1,8 +1,8 @@
 // Package store holds what Temporal's history only points to: the transcript,
 // the ledger of calls, the inbox and the events that clients follow.
 //
-// It keeps records and enforces no rule but one: every operation takes its
-// tenant from the context, and reaches no other tenant's rows.
+// It keeps records, on SQLite or PostgreSQL, and enforces no rule but one: every
+// operation on a Tx takes its tenant from the context, and reaches no other tenant's rows.
 package store
 
 import (
@@ -10,12 +10,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
+	"strings"
 
-	"github.com/gofrs/flock"
-	_ "modernc.org/sqlite" // the "sqlite" driver
+	"github.com/onceward/onceward/internal/seal"
 )
 
 // DefaultTenant is the tenant of a context that names none.
@@ -38,86 +35,100 @@ func Tenant(ctx context.Context) string {
 
 // Store is a database. It is safe for concurrent use, by several processes too.
 type Store struct {
-	// writer has one connection, so that this process's writes queue in Go and
-	// not in SQLite's sleeping busy handler.
-	writer *sql.DB
-	reader *sql.DB
-
+	engine
+	keys     *seal.Keys
 	watchers watchers
 }
 
-// Memory, as a path, is a store that is gone once it is closed.
-const Memory = ":memory:"
-
-// Open opens the SQLite file at path, creating or migrating it as needed.
-func Open(ctx context.Context, path string) (*Store, error) {
-	s, err := open(ctx, path)
-	if err != nil {
-		return nil, fmt.Errorf("open the store %s: %w", path, err)
-	}
-	return s, nil
+// engine is what differs between the databases.
+type engine interface {
+	// update and view run fn in a transaction. Update commits if it returns nil.
+	update(ctx context.Context, fn func(querier) error) error
+	view(ctx context.Context, fn func(querier) error) error
+	// lock keeps other updates of the topic out until the transaction ends.
+	lock(tx *Tx, t topic)
+	// publish has listen wake the topic in other processes, once the transaction commits.
+	publish(tx *Tx, t topic)
+	listen(ctx context.Context, w *watchers)
+	// version reads how many migrations have run, and setVersion writes it.
+	version(ctx context.Context, q querier, forUpdate bool) (int, error)
+	setVersion(ctx context.Context, q querier, version int) error
+	// scrub removes what would linger of deleted rows, where that can be done.
+	scrub(ctx context.Context) error
+	close() error
 }
 
-func open(ctx context.Context, path string) (*Store, error) {
-	if path == Memory {
-		db, err := sql.Open("sqlite", Memory)
-		if err != nil {
-			return nil, err
-		}
-		db.SetMaxOpenConns(1)
-		s := &Store{writer: db, reader: db}
-		return s, s.migrate(ctx)
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	// SQLite does not wait for a busy file when it first switches to WAL.
-	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return nil, err
-	}
-	defer lock.Close()
-	// SQLite would make the file readable by all, and its journals likewise.
-	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
-			return nil, err
-		}
-	}
+// querier runs statements within a transaction.
+type querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
 
-	dsn := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(30000)"
-	writer, writerErr := sql.Open("sqlite", dsn+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=secure_delete(1)&_txlock=immediate")
-	reader, readerErr := sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
-	if err := errors.Join(writerErr, readerErr); err != nil {
-		return nil, err
+// Memory, as a location, is a store that is gone once it is closed.
+const Memory = ":memory:"
+
+// IsPostgres reports whether a location is a PostgreSQL URL.
+func IsPostgres(location string) bool {
+	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
+}
+
+// Open opens the store at a postgres:// URL or in a SQLite file, and creates or migrates
+// it as needed. With keys, it encrypts what it writes.
+func Open(ctx context.Context, location string, keys *seal.Keys) (_ *Store, err error) {
+	s, name := &Store{keys: keys}, location
+	unlock := func() {}
+	if IsPostgres(location) {
+		name = "on PostgreSQL" // The URL may hold a password.
+		s.engine, err = openPostgres(location)
+	} else {
+		s.engine, unlock, err = openSQLite(ctx, location)
 	}
-	writer.SetMaxOpenConns(1)
-	reader.SetMaxOpenConns(8)
-	reader.SetMaxIdleConns(8)
-	s := &Store{writer: writer, reader: reader}
-	if err := s.migrate(ctx); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if err == nil {
+		err = s.migrate(ctx)
+		if unlock(); err == nil {
+			err = s.enrolKeys(ctx)
+		}
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the store %s: %w", name, err)
 	}
 	return s, nil
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+func (s *Store) Close() error { return s.close() }
+
+// Scrub removes what SQLite's log would keep of deleted rows. On PostgreSQL, that is
+// left to vacuum.
+func (s *Store) Scrub(ctx context.Context) error { return s.scrub(ctx) }
 
 // Update runs fn in a transaction that no other Update of the session overlaps.
-// When it returns nil, all that fn wrote is on disk; otherwise none of it is.
-// Operations on no one session pass "".
+// When it returns nil, all that fn wrote is on disk. Operations on no one session pass "".
 func (s *Store) Update(ctx context.Context, session string, fn func(*Tx) error) error {
-	err := transact(ctx, s.writer, nil, session, fn)
+	var emitted []topic
+	err := s.transact(ctx, s.update, session, func(tx *Tx) error {
+		tx.writes = true
+		s.lock(tx, tx.topic())
+		err := fn(tx)
+		for _, t := range tx.emitted {
+			s.publish(tx, t)
+		}
+		emitted = tx.emitted
+		return err
+	})
 	if err == nil {
-		s.watchers.wake(topic{Tenant(ctx), session})
+		s.watchers.wake(append(emitted, topic{Tenant(ctx), session})...)
 	}
 	return err
 }
 
 // View runs fn on a consistent snapshot.
 func (s *Store) View(ctx context.Context, session string, fn func(*Tx) error) error {
-	return transact(ctx, s.reader, &sql.TxOptions{ReadOnly: true}, session, fn)
+	return s.transact(ctx, s.view, session, fn)
 }
 
 // Read is View for a function that returns a value.

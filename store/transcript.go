@@ -11,21 +11,16 @@ import (
 
 // PutBlob stores a value as JSON, and returns the hash that it is found by.
 func (tx *Tx) PutBlob(s *Session, value any) string {
-	doc := tx.encode(value)
-	id := jsonx.Hash(doc)
+	plain := tx.marshal(value)
+	id := jsonx.Hash(plain)
 	tx.exec(`INSERT INTO blobs (tenant, family, id, owner, doc) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (tenant, family, id) DO UPDATE SET owner = excluded.owner WHERE blobs.owner <> excluded.owner`, s.Family, id, s.ID, doc)
+		ON CONFLICT (tenant, family, id) DO UPDATE SET owner = excluded.owner WHERE blobs.owner <> excluded.owner`, s.Family, id, s.ID, tx.store.keys.Seal(plain))
 	return id
 }
 
 // Blob returns a value that PutBlob stored, or nil.
 func Blob[T any](tx *Tx, s *Session, id string) *T {
 	return one[T](tx, `SELECT doc FROM blobs WHERE tenant = $1 AND family = $2 AND id = $3`, s.Family, id)
-}
-
-// HasBlob reports whether there is such a blob.
-func (tx *Tx) HasBlob(s *Session, id string) bool {
-	return tx.number(`SELECT COUNT(*) FROM blobs WHERE tenant = $1 AND family = $2 AND id = $3`, s.Family, id) > 0
 }
 
 // Entry is one link of a transcript. Its ID is the hash of its parent's ID and

@@ -6,6 +6,9 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/onceward/onceward/internal/jsonx"
 )
@@ -18,29 +21,44 @@ import (
 // what it read until Update or View has returned nil.
 type Tx struct {
 	ctx     context.Context
-	sql     *sql.Tx
+	store   *Store
+	sql     querier
 	tenant  string
 	session string
+	writes  bool
 	err     error
+	// emitted lists the sessions that have new events, and seq the last Seq of each.
+	emitted []topic
+	seq     map[string]int64
 }
 
-func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, session string, fn func(*Tx) error) error {
+func (s *Store) transact(ctx context.Context, begin func(context.Context, func(querier) error) error, session string, fn func(*Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	// A transaction is short, and to interrupt one costs its connection.
-	ctx = context.WithoutCancel(ctx)
-	sqlTx, err := db.BeginTx(ctx, options)
-	if err != nil {
-		return fmt.Errorf("store: %w", err)
+	tx := &Tx{ctx: context.WithoutCancel(ctx), store: s, tenant: Tenant(ctx), session: session}
+	var own error
+	err := begin(tx.ctx, func(q querier) error {
+		tx.sql = q
+		own = fn(tx)
+		return cmp.Or(tx.err, own)
+	})
+	if tx.err == nil && own == nil {
+		tx.fail(err)
 	}
-	defer sqlTx.Rollback() //nolint:errcheck // It does nothing after a commit.
-	tx := &Tx{ctx: ctx, sql: sqlTx, tenant: Tenant(ctx), session: session}
-	err = fn(tx)
-	if err == nil && tx.err == nil {
-		tx.fail(sqlTx.Commit())
+	return cmp.Or(tx.err, own)
+}
+
+func (tx *Tx) topic() topic { return topic{tx.tenant, tx.session} }
+
+// In runs fn as a part of this transaction that is within another session.
+func (tx *Tx) In(session string, fn func()) {
+	defer func(own string) { tx.session = own }(tx.session)
+	if tx.session = session; tx.writes && session != "" {
+		tx.store.lock(tx, tx.topic())
 	}
-	return cmp.Or(tx.err, err)
+	fn()
 }
 
 func (tx *Tx) fail(err error) {
@@ -49,20 +67,37 @@ func (tx *Tx) fail(err error) {
 	}
 }
 
+// bind puts the tenant first. It also replaces what PostgreSQL refuses in text, or an ID
+// in a junk signal could fail every transaction that looks it up.
+func (tx *Tx) bind(args []any) []any {
+	args = append([]any{tx.tenant}, args...)
+	for i, arg := range args {
+		if s, ok := arg.(string); ok && (!utf8.ValidString(s) || strings.IndexByte(s, 0) >= 0) {
+			args[i] = strconv.QuoteToASCII(s)
+		}
+	}
+	return args
+}
+
 // exec runs a statement whose $1 is the tenant.
 func (tx *Tx) exec(query string, args ...any) {
 	if tx.err == nil {
-		_, err := tx.sql.ExecContext(tx.ctx, query, append([]any{tx.tenant}, args...)...)
+		_, err := tx.sql.ExecContext(tx.ctx, query, tx.bind(args)...)
 		tx.fail(err)
 	}
 }
 
 // each scans every row of a query, whose $1 is the tenant, into dest.
 func (tx *Tx) each(dest []any, row func(), query string, args ...any) {
+	tx.scan(dest, row, query, tx.bind(args)...)
+}
+
+// scan is each for a query that spans tenants.
+func (tx *Tx) scan(dest []any, row func(), query string, args ...any) {
 	if tx.err != nil {
 		return
 	}
-	rows, err := tx.sql.QueryContext(tx.ctx, query, append([]any{tx.tenant}, args...)...)
+	rows, err := tx.sql.QueryContext(tx.ctx, query, args...)
 	if err != nil {
 		tx.fail(err)
 		return
@@ -81,13 +116,22 @@ func (tx *Tx) number(query string, args ...any) (n int64) {
 	return n
 }
 
-func (tx *Tx) encode(v any) []byte {
-	doc, err := jsonx.Marshal(v)
+func (tx *Tx) marshal(v any) []byte {
+	plain, err := jsonx.Marshal(v)
 	tx.fail(err)
-	return doc
+	return plain
 }
 
-func (tx *Tx) decode(doc []byte, v any) { tx.fail(json.Unmarshal(doc, v)) }
+// encode makes the content of a doc column, and decode reads it.
+func (tx *Tx) encode(v any) []byte { return tx.store.keys.Seal(tx.marshal(v)) }
+
+func (tx *Tx) decode(doc []byte, v any) {
+	plain, err := tx.store.keys.Open(doc)
+	if err == nil {
+		err = json.Unmarshal(plain, v)
+	}
+	tx.fail(err)
+}
 
 // all decodes the one column of a query's rows.
 func all[T any](tx *Tx, query string, args ...any) (records []*T) {

@@ -3,11 +3,7 @@ package store
 import (
 	"context"
 	"sync"
-	"time"
 )
-
-// pollInterval is how soon a watcher learns of another process's events.
-const pollInterval = 5 * time.Millisecond
 
 type topic struct{ tenant, session string }
 
@@ -27,10 +23,10 @@ func (s *Store) Watch(ctx context.Context, session string) (changed <-chan struc
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.byTopic) == 0 {
-		var pollCtx context.Context
-		pollCtx, w.stop = context.WithCancel(context.Background())
+		var listenCtx context.Context
+		listenCtx, w.stop = context.WithCancel(context.Background())
 		w.byTopic = map[topic]map[chan struct{}]bool{}
-		go s.poll(pollCtx)
+		go s.listen(listenCtx, w)
 	}
 	if w.byTopic[t] == nil {
 		w.byTopic[t] = map[chan struct{}]bool{}
@@ -49,10 +45,12 @@ func (s *Store) Watch(ctx context.Context, session string) (changed <-chan struc
 	})
 }
 
-func (w *watchers) wake(t topic) {
+func (w *watchers) wake(topics ...topic) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	signal(w.byTopic[t])
+	for _, t := range topics {
+		signal(w.byTopic[t])
+	}
 }
 
 func (w *watchers) wakeAll() {
@@ -70,43 +68,4 @@ func signal(channels map[chan struct{}]bool) {
 		default:
 		}
 	}
-}
-
-// poll follows the rowid of the events table. Whenever it does not know where it
-// is (at first, after an error, after a deletion) it wakes everyone.
-func (s *Store) poll(ctx context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for seen := int64(-1); ; {
-		var last int64
-		err := s.reader.QueryRow(`SELECT COALESCE(MAX(rowid), 0) FROM events`).Scan(&last)
-		switch {
-		case err != nil:
-			last = -1
-		case seen < 0 || last < seen || last > seen && s.wakeSince(seen) != nil:
-			s.watchers.wakeAll()
-		}
-		seen = last
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
-}
-
-func (s *Store) wakeSince(rowid int64) error {
-	rows, err := s.reader.Query(`SELECT tenant, session FROM events WHERE rowid > $1`, rowid)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var t topic
-		if err := rows.Scan(&t.tenant, &t.session); err != nil {
-			return err
-		}
-		s.watchers.wake(t)
-	}
-	return rows.Err()
 }

@@ -167,7 +167,8 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 	case err == nil:
 		take(call, began, progress)
 	case isUnavailable(err):
-		s.pause(ctx, outagePause)
+		// This waits for a worker that can take the session, with the cause on show.
+		s.reconcile(ctx, call, "")
 	default:
 		// The activity's failure says nothing about the effect. The ledger does.
 		s.reconcile(ctx, call, describe(err))

@@ -80,7 +80,7 @@ func size(v any) int {
 
 func (s *session) enqueue(ctx workflow.Context, r wire.Request) {
 	switch {
-	case r.Text == "" && r.Content == "" && r.Undo == nil, r.ID != "" && s.request(r.ID) != nil, s.Parent != "":
+	case r.Text == "" && r.Content == "" && r.Undo == nil, r.ID != "" && s.request(r.ID) != nil, s.Parent != "", len(r.ID) > wire.MaxExcerpt:
 	case len(s.Queue) >= 3*wire.MaxQueue || size(s.Queue)+size(r) > maxQueueBytes:
 		workflow.GetLogger(ctx).Warn("A message was dropped, because the session's queue is full.")
 	default:

@@ -30,7 +30,7 @@ type Task struct {
 func (b *Book) delegate(c *store.Call, sub *catalog.Agent) {
 	parent := b.Session
 	child := &store.Session{
-		ID: text.Head(parent.ID, 100) + "/" + c.Key[:12], Agent: sub.Name, Host: parent.Host, Parent: parent.ID, Source: parent.Source,
+		ID: store.ChildID(parent.ID, c.Key[:12]), Agent: sub.Name, Host: parent.Host, Parent: parent.ID, Source: parent.Source,
 		Incarnation: key(parent.Incarnation, c.Key), Family: parent.Family, Requesters: parent.Requesters, CreatedAt: b.now, Closing: true,
 	}
 	var in Task

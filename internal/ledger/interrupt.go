@@ -58,6 +58,9 @@ func (b *Book) announce(c *store.Call, e store.Event, waits int) {
 			}
 		})
 		// A sub-agent's one turn has the ID of the turn that delegated to it.
+		if s.Parent == "" {
+			return
+		}
 		b.Tx.In(s.Parent, func() { s = b.Tx.Session() })
 	}
 }

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/embedded"
 	"github.com/onceward/onceward/internal/modelserver"
+	"github.com/onceward/onceward/internal/pgtest"
 	"github.com/onceward/onceward/internal/shop"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/models"
@@ -43,15 +45,16 @@ type Server struct {
 }
 
 var (
-	mu      sync.Mutex
-	servers = map[string]*Server{}
-	rigs    atomic.Int64
-	scratch string
+	mu       sync.Mutex
+	servers  = map[string]*Server{}
+	rigs     atomic.Int64
+	scratch  string
+	cleanups []func()
 )
 
 // Main runs a package's tests, and then stops the servers that they started.
 func Main(m *testing.M) {
-	for _, name := range []string{"TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE", "TEMPORAL_PROFILE", "ONCEWARD_KEY", "ONCEWARD_STORE"} {
+	for _, name := range []string{"TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE", "TEMPORAL_PROFILE", "ONCEWARD_KEY", "ONCEWARD_STORE", "ONCEWARD_ENCRYPTION_KEYS"} {
 		_ = os.Unsetenv(name)
 	}
 	_ = os.Setenv("TEMPORAL_CONFIG_FILE", os.DevNull)
@@ -63,6 +66,9 @@ func Main(m *testing.M) {
 	for _, s := range servers {
 		_ = s.Client.Close()
 		_ = s.store.Close()
+	}
+	for _, cleanup := range cleanups {
+		cleanup()
 	}
 	_ = os.RemoveAll(scratch)
 	os.Exit(code)
@@ -80,7 +86,7 @@ func Logger() *slog.Logger {
 }
 
 // Shared returns the test binary's server with these Temporal settings, and
-// starts it if it is not running.
+// starts it if it is not running. With ONCEWARD_TEST_STORE=postgres, its store is PostgreSQL.
 func Shared(t testing.TB, settings map[string]any) *Server {
 	t.Helper()
 	mu.Lock()
@@ -89,11 +95,17 @@ func Shared(t testing.TB, settings map[string]any) *Server {
 	if servers[key] == nil {
 		home, err := TempDir()
 		require.NoError(t, err)
+		location := ""
+		if os.Getenv("ONCEWARD_TEST_STORE") == "postgres" {
+			postgres, err := pgtest.Start()
+			require.NoError(t, err)
+			location, cleanups = postgres.URL, append(cleanups, postgres.Stop)
+		}
 		client, err := onceward.Connect(context.Background(), onceward.Config{
-			Home: home, Embed: embedded.Options{Settings: settings, NoUI: true}.Start, Logger: Logger(),
+			Home: home, Store: location, Embed: embedded.Options{Settings: settings, NoUI: true}.Start, Logger: Logger(),
 		})
 		require.NoError(t, err)
-		st, err := store.Open(context.Background(), filepath.Join(home, "onceward.db"))
+		st, err := store.Open(context.Background(), cmp.Or(location, filepath.Join(home, "onceward.db")), nil)
 		require.NoError(t, err)
 		servers[key] = &Server{home, client, st}
 	}

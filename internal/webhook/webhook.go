@@ -113,7 +113,7 @@ func lease(ctx context.Context, st *store.Store, agent string) (due []*store.Del
 		for _, d := range due {
 			d.DueAt = time.Now().Add(min(timeout<<min(d.Attempts, 16), maxWait))
 			d.Attempts++
-			tx.PutDelivery(d)
+			tx.PostponeDelivery(d)
 		}
 		return nil
 	})

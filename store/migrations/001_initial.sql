@@ -114,3 +114,9 @@ CREATE TABLE marks (
     doc    BYTEA NOT NULL,
     PRIMARY KEY (tenant, id)
 );
+
+-- The IDs of the keys that have encrypted anything, in any tenant.
+CREATE TABLE encryption_keys (
+    id     TEXT   NOT NULL PRIMARY KEY,
+    in_use BIGINT NOT NULL
+);

@@ -3,10 +3,13 @@
 package main
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/internal/pgtest"
 )
 
 func TestMain(m *testing.M) {
@@ -14,9 +17,10 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func short(t *testing.T, plain bool) result {
+func short(t *testing.T, o options) result {
 	t.Parallel()
-	result, err := run(t.Context(), options{enough: 30, workers: 3, atOnce: 12, seed: 1, plain: plain})
+	o.enough, o.workers, o.atOnce, o.seed = 30, 3, 12, 1
+	result, err := run(t.Context(), o)
 	require.NoError(t, err)
 	t.Log("\n", result)
 	require.GreaterOrEqual(t, result.injected(), 30)
@@ -24,9 +28,17 @@ func short(t *testing.T, plain bool) result {
 }
 
 func TestNoFaultRepeatsARefund(t *testing.T) {
-	assert.Empty(t, short(t, false).violations)
+	assert.Empty(t, short(t, options{}).violations)
 }
 
 func TestTheHarnessCatchesAPlainActivity(t *testing.T) {
-	assert.Positive(t, short(t, true).violations["orders refunded more than once"])
+	assert.Positive(t, short(t, options{plain: true}).violations["orders refunded more than once"])
+}
+
+func TestNoFaultRepeatsARefundInAFleet(t *testing.T) {
+	pgtest.Require(t)
+	if _, err := exec.LookPath("temporal"); err != nil {
+		t.Skip("the temporal CLI is not on the PATH")
+	}
+	assert.Empty(t, short(t, options{external: true}).violations)
 }

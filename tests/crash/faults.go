@@ -135,6 +135,14 @@ func (h *harness) strikeAtRandom(ctx context.Context, random *rand.Rand) {
 		switch {
 		case n%10 == 2:
 			h.countIf(h.signal(h.pick(true, 0), syscall.SIGKILL), "kill -9 of the server")
+		case n%10 == 4 && h.postgres != nil:
+			h.countIf(h.postgres.Crash() == nil, "crash and restart of PostgreSQL")
+		case n%10 == 3 && h.postgres != nil:
+			for _, pid := range []int{h.pick(false, 0), h.pick(false, 1), h.pick(false, 2)} {
+				h.signal(pid, syscall.SIGTERM)
+				time.Sleep(500 * time.Millisecond)
+			}
+			h.countIf(true, "rolling restart of the workers")
 		case roll < 1:
 			h.countIf(h.freeze(worker, pause), stall)
 		case roll < 3:

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/pgtest"
 	"github.com/onceward/onceward/internal/shop"
 )
 
@@ -29,8 +29,9 @@ type harness struct {
 	options
 	fleet
 	result
-	shop   *shop.Shop
-	client *onceward.Client
+	shop     *shop.Shop
+	client   *onceward.Client
+	postgres *pgtest.Server
 
 	mu       sync.Mutex
 	sessions map[string]*session
@@ -93,6 +94,14 @@ func run(ctx context.Context, o options) (result, error) {
 		return h.result, err
 	}
 	defer os.RemoveAll(home)
+	r := role{Home: home}
+	if o.external {
+		if h.postgres, err = pgtest.Start(); err != nil {
+			return h.result, err
+		}
+		defer h.postgres.Stop()
+		r.Store = h.postgres.URL
+	}
 	h.shop.Intercept(h.intercept)
 	downstream := httptest.NewServer(h.shop)
 	defer downstream.Close()
@@ -100,7 +109,8 @@ func run(ctx context.Context, o options) (result, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	if err := h.start(ctx, role{Home: home, Shop: downstream.URL}); err != nil {
+	r.Shop = downstream.URL
+	if err := h.start(ctx, r); err != nil {
 		return h.result, err
 	}
 	defer h.client.Close()
@@ -117,15 +127,14 @@ func (h *harness) start(ctx context.Context, r role) (err error) {
 	probe := httptest.NewServer(nil)
 	r.Temporal = probe.Listener.Addr().String()
 	probe.Close()
-	ready := make(chan string, 1)
 	r.Name = "server"
-	h.supervise(ctx, r, ready)
-	select {
-	case r.Temporal = <-ready:
-	case <-time.After(time.Minute):
-		return errors.New("the server did not start")
-	}
+	h.supervise(ctx, r)
 	if h.client, err = r.connect(ctx); err != nil {
+		return err
+	}
+	startCtx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := persist(startCtx, func() error { return h.client.CheckTemporal(startCtx) }); err != nil {
 		return err
 	}
 	signer, err := h.client.NewKey(ctx, approval.Person{Name: approver})
@@ -134,7 +143,7 @@ func (h *harness) start(ctx context.Context, r role) (err error) {
 		r.Name = "plain"
 	}
 	for range h.workers {
-		h.supervise(ctx, r, nil)
+		h.supervise(ctx, r)
 	}
 	return err
 }

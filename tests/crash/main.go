@@ -6,6 +6,7 @@
 //
 //	go run ./tests/crash -faults 1000          # must find nothing
 //	go run ./tests/crash -faults 1000 -plain   # a plain Temporal activity: finds duplicates
+//	go run ./tests/crash -faults 1000 -fleet   # on PostgreSQL and an external Temporal
 //
 // The hooks at a write's boundaries are in this program's own worker, around the
 // runtime. The shipped binaries have none.
@@ -22,7 +23,7 @@ import (
 type options struct {
 	enough, workers, atOnce int
 	seed                    uint64
-	plain                   bool
+	plain, external         bool
 }
 
 func main() {
@@ -33,6 +34,7 @@ func main() {
 	flag.IntVar(&o.atOnce, "sessions", 40, "how many sessions at a time")
 	flag.Uint64Var(&o.seed, "seed", 1, "decides each session's faults, and the timed ones")
 	flag.BoolVar(&o.plain, "plain", false, "use a plain Temporal activity with default retries instead of Onceward")
+	flag.BoolVar(&o.external, "fleet", false, "use PostgreSQL and the temporal CLI's server, and restart those and the workers too")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -3,10 +3,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
+	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -27,30 +28,30 @@ type child struct {
 	role string
 }
 
-// supervise restarts the role whenever it exits. Each line that it prints goes to
-// lines, if that is ready for it.
-func (f *fleet) supervise(ctx context.Context, r role, lines chan<- string) {
+// supervise restarts the role whenever it exits.
+func (f *fleet) supervise(ctx context.Context, r role) {
 	f.running.Go(func() {
 		for ctx.Err() == nil {
-			if err := f.runOnce(ctx, r, lines); err != nil {
+			if err := f.runOnce(ctx, r); err != nil {
 				time.Sleep(100 * time.Millisecond)
 			}
 		}
 	})
 }
 
-func (f *fleet) runOnce(ctx context.Context, r role, lines chan<- string) error {
+func (f *fleet) runOnce(ctx context.Context, r role) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, self) //nolint:gosec // It is this program.
+	if r.Name == "server" && r.Store != "" {
+		host, port, _ := net.SplitHostPort(r.Temporal)
+		cmd = exec.CommandContext(ctx, "temporal", "server", "start-dev", "--headless", "--ip", host, "--port", port, //nolint:gosec // It is the harness's own address.
+			"--db-filename", filepath.Join(r.Home, "temporal.db"))
+	}
 	cmd.Env = append(os.Environ(), roleVariable+"="+string(jsonx.Must(r)))
 	if _, err := cmd.StdinPipe(); err != nil {
-		return err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
 		return err
 	}
 	if err := cmd.Start(); err != nil {
@@ -59,12 +60,6 @@ func (f *fleet) runOnce(ctx context.Context, r role, lines chan<- string) error 
 	f.mu.Lock()
 	f.alive[cmd.Process.Pid] = child{cmd.Process, r.Name}
 	f.mu.Unlock()
-	for scanner := bufio.NewScanner(stdout); scanner.Scan(); {
-		select {
-		case lines <- scanner.Text():
-		default:
-		}
-	}
 	err = cmd.Wait()
 	f.mu.Lock()
 	delete(f.alive, cmd.Process.Pid)

@@ -34,7 +34,7 @@ const roleVariable = "ONCEWARD_CRASH_ROLE"
 
 // role tells a child process what to be.
 type role struct {
-	Name, Home, Temporal, Shop string
+	Name, Home, Temporal, Shop, Store string
 }
 
 // The two agents differ only in that the second has no reconciler, so that people
@@ -71,14 +71,12 @@ func (r role) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	address, _ := host.Addresses()
-	fmt.Println(address)
 	<-ctx.Done()
 	return host.Close()
 }
 
 func (r role) connect(ctx context.Context) (*onceward.Client, error) {
-	return onceward.Connect(ctx, onceward.Config{Home: r.Home, Temporal: &client.Options{HostPort: r.Temporal}, Logger: slog.New(slog.DiscardHandler)})
+	return onceward.Connect(ctx, onceward.Config{Home: r.Home, Store: r.Store, Temporal: &client.Options{HostPort: r.Temporal}, Logger: slog.New(slog.DiscardHandler)})
 }
 
 func (r role) work(ctx context.Context) error {
