@@ -61,13 +61,51 @@ func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (
 			}
 			continue
 		}
+		if silent, err = f.await(ctx, changed, pause, summary.Status == Running && len(f.waiting) == 0); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// await waits for a change, and reports whether there was none within pause. While the turn
+// is working and nothing waits for a person, only a turn's or an interrupt's event can end
+// it, so until one comes await passes events on without looking at the session.
+func (f *follower) await(ctx context.Context, changed <-chan struct{}, pause time.Duration, working bool) (silent bool, err error) {
+	began, timer := time.Now(), time.NewTimer(pause)
+	defer timer.Stop()
+	for {
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return false, ctx.Err()
+		case <-timer.C:
+			return true, nil
 		case <-changed:
-			silent = false
-		case <-time.After(pause):
-			silent = true
+		}
+		if !working {
+			return false, nil
+		}
+		events, err := store.Read(ctx, f.store, f.at.Session, func(tx *store.Tx) []*Event { return tx.Events(f.at.After, eventPage) })
+		if err != nil {
+			return false, err
+		}
+		f.deliver(events)
+		if len(events) == eventPage || slices.ContainsFunc(events, func(e *Event) bool { return e.Kind == store.EventTurn || e.Kind == store.EventInterrupt }) {
+			return false, nil
+		}
+		if len(events) > 0 {
+			timer.Reset(pause)
+		}
+		if f.onEvent == nil {
+			// Nobody is watching, so the end of a long turn may be seen a little late.
+			time.Sleep(min(time.Since(began)/50, 100*time.Millisecond))
+		}
+	}
+}
+
+func (f *follower) deliver(events []*Event) {
+	for _, event := range events {
+		if f.at.After, f.since = event.Seq, time.Now(); f.onEvent != nil {
+			f.onEvent(*event)
 		}
 	}
 }
@@ -76,7 +114,7 @@ type follower struct {
 	*Client
 	at      Cursor
 	onEvent func(Event)
-	// waiting names the session, and its sub-agents' that have an open interrupt.
+	// waiting names the sessions, this one or its sub-agents', that have an open interrupt.
 	waiting []string
 	paused  string
 	// since is when the last event came, and rechecked when the workflow was last
@@ -100,7 +138,7 @@ func (f *follower) catchUp(ctx context.Context) (summary Summary, due bool, err 
 			}
 			summary = f.summarize(tx, s, f.at.Turn)
 			pending := ledger.Inbox(tx, Filter{Session: s.ID})
-			f.waiting = append(f.waiting[:0], s.ID)
+			f.waiting = nil
 			for _, i := range pending {
 				if !slices.Contains(f.waiting, i.Session) {
 					f.waiting = append(f.waiting, i.Session)
@@ -112,9 +150,7 @@ func (f *follower) catchUp(ctx context.Context) (summary Summary, due bool, err 
 		if err != nil {
 			break
 		}
-		for _, event := range events {
-			f.onEvent(*event)
-		}
+		f.deliver(events)
 		if last != f.at.After || f.since.IsZero() {
 			f.at.After, f.since = last, time.Now()
 		}
@@ -137,7 +173,7 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 	defer cancel()
 	var found activity
 	var err error
-	for _, session := range f.waiting {
+	for _, session := range slices.Compact(append([]string{f.at.Session}, f.waiting...)) {
 		if err == nil && !found.busy {
 			found, err = f.inspect(glanceCtx, session)
 		}

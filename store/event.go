@@ -83,6 +83,6 @@ func (tx *Tx) Emit(e Event) {
 
 // Events lists up to limit events that follow the given Seq.
 func (tx *Tx) Events(after int64, limit int) []*Event {
-	return all[Event](tx, `SELECT doc FROM events WHERE tenant = $1 AND session = $2 AND seq > $3 ORDER BY seq LIMIT $4`,
+	return all[Event](tx, `SELECT doc FROM events WHERE tenant = $1 AND session = $2 AND seq > $3 ORDER BY seq LIMIT $4 + 0`,
 		tx.session, after, limit)
 }

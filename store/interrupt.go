@@ -114,7 +114,7 @@ func (tx *Tx) Inbox(f Filter) []*Interrupt {
 	return all[Interrupt](tx, `SELECT doc FROM interrupts
 		WHERE tenant = $1 AND `+session+` AND open = 1 AND (created_at, id) > ($3, $4)
 		AND ($5 = '' OR agent = $5) AND ($6 = '' OR tool = $6) AND ($7 = '' OR kind = $7)
-		ORDER BY created_at, id LIMIT $8`, f.Session, after, f.After, f.Agent, f.Tool, string(f.Kind), f.limit())
+		ORDER BY created_at, id LIMIT $8 + 0`, f.Session, after, f.After, f.Agent, f.Tool, string(f.Kind), f.limit())
 }
 
 // PutInterrupt saves an interrupt.

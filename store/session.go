@@ -89,7 +89,7 @@ type Page struct {
 }
 
 func (p Page) limit() int {
-	if p.Limit <= 0 {
+	if p.Limit <= 0 || p.Limit > math.MaxInt32 {
 		return math.MaxInt32
 	}
 	return p.Limit
@@ -103,7 +103,7 @@ func (tx *Tx) Sessions(agent string, page Page) []*Session {
 	}
 	return all[Session](tx, `SELECT doc FROM sessions
 		WHERE tenant = $1 AND (created_at, session) < ($2, $3) AND ($4 = '' OR agent = $4)
-		ORDER BY created_at DESC, session DESC LIMIT $5`, before, page.After, agent, page.limit())
+		ORDER BY created_at DESC, session DESC LIMIT $5 + 0`, before, page.After, agent, page.limit())
 }
 
 // Turn is one request to a session and what came of it.

@@ -87,7 +87,8 @@ func (tx *Tx) exec(query string, args ...any) {
 	}
 }
 
-// each scans every row of a query, whose $1 is the tenant, into dest.
+// each scans every row of a query, whose $1 is the tenant, into dest. Queries say
+// "LIMIT $n + 0" because SQLite plans a statement anew whenever a bare limit is bound.
 func (tx *Tx) each(dest []any, row func(), query string, args ...any) {
 	tx.scan(dest, row, query, tx.bind(args)...)
 }
