@@ -70,12 +70,19 @@ func (tx *Tx) LastEvent() int64 {
 
 // Emit adds an event, and sets its Seq.
 func (tx *Tx) Emit(e Event) {
-	e.Seq = tx.LastEvent() + 1
+	if tx.seq == nil {
+		tx.seq = map[string]int64{}
+	}
+	if tx.seq[tx.session] == 0 {
+		tx.seq[tx.session], tx.emitted = tx.LastEvent(), append(tx.emitted, tx.topic())
+	}
+	tx.seq[tx.session]++
+	e.Seq = tx.seq[tx.session]
 	tx.exec(`INSERT INTO events (tenant, session, seq, doc) VALUES ($1, $2, $3, $4)`, tx.session, e.Seq, tx.encode(e))
 }
 
 // Events lists up to limit events that follow the given Seq.
 func (tx *Tx) Events(after int64, limit int) []*Event {
-	return all[Event](tx, `SELECT doc FROM events WHERE tenant = $1 AND session = $2 AND seq > $3 ORDER BY seq LIMIT $4`,
+	return all[Event](tx, `SELECT doc FROM events WHERE tenant = $1 AND session = $2 AND seq > $3 ORDER BY seq LIMIT $4 + 0`,
 		tx.session, after, limit)
 }

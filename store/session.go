@@ -80,13 +80,6 @@ func (tx *Tx) PutSession(s *Session) {
 		tx.session, s.Agent, s.Family, s.CreatedAt.UnixMicro(), tx.encode(s))
 }
 
-// In runs fn as a part of this transaction that is within another session.
-func (tx *Tx) In(session string, fn func()) {
-	defer func(own string) { tx.session = own }(tx.session)
-	tx.session = session
-	fn()
-}
-
 // Page selects a part of a listing.
 type Page struct {
 	// After is the ID of the last item of the page before. Empty means the start.
@@ -96,7 +89,7 @@ type Page struct {
 }
 
 func (p Page) limit() int {
-	if p.Limit <= 0 {
+	if p.Limit <= 0 || p.Limit > math.MaxInt32 {
 		return math.MaxInt32
 	}
 	return p.Limit
@@ -110,7 +103,7 @@ func (tx *Tx) Sessions(agent string, page Page) []*Session {
 	}
 	return all[Session](tx, `SELECT doc FROM sessions
 		WHERE tenant = $1 AND (created_at, session) < ($2, $3) AND ($4 = '' OR agent = $4)
-		ORDER BY created_at DESC, session DESC LIMIT $5`, before, page.After, agent, page.limit())
+		ORDER BY created_at DESC, session DESC LIMIT $5 + 0`, before, page.After, agent, page.limit())
 }
 
 // Turn is one request to a session and what came of it.
