@@ -10,12 +10,16 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// inboxInterval is how soon Inbox notices a change.
-const inboxInterval = 500 * time.Millisecond
+const (
+	// inboxInterval is how soon Inbox notices a change.
+	inboxInterval = 500 * time.Millisecond
+	// deletionCheck is how soon Events notices that another process has deleted its session.
+	deletionCheck = time.Minute
+)
 
 // Events yields the session's events that follow the given Seq, in order and once, and
 // waits for more. It ends with an error: the context's, or ErrNotFound once the session
-// is deleted. It reads only the store, and costs nothing while the session is idle.
+// is deleted. It reads only the store, and hardly at all while the session is idle.
 func (c *Client) Events(ctx context.Context, session string, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		changed, stop := c.store.Watch(ctx, session)
@@ -41,6 +45,7 @@ func (c *Client) Events(ctx context.Context, session string, after int64) iter.S
 				select {
 				case <-ctx.Done():
 				case <-changed:
+				case <-time.After(deletionCheck):
 				}
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/embedded"
+	"github.com/onceward/onceward/gateway/remote"
 	"github.com/onceward/onceward/internal/cli"
 )
 
@@ -27,9 +28,15 @@ type app struct {
 	// timeout bounds the following of a turn. Zero means no bound.
 	timeout time.Duration
 
-	client *onceward.Client
-	guest  guest
-	input  <-chan string
+	// server is the URL of a gateway, if the command goes through one.
+	server, token string
+
+	// api is client or gateway, whichever is not nil.
+	api     onceward.API
+	client  *onceward.Client
+	gateway *remote.Client
+	guest   guest
+	input   <-chan string
 	// headed is set once the session's heading is on the screen, and answerShown while
 	// the last thing there is the streamed answer.
 	headed, answerShown bool
@@ -45,10 +52,14 @@ func (a *app) connected(run action) func(*cobra.Command, []string) error {
 }
 
 func (a *app) connect(ctx context.Context, run func() error) (err error) {
+	if a.serverURL() != "" {
+		return a.connectRemote(run)
+	}
 	logger := slog.New(terseHandler{a.log})
 	if a.client, err = onceward.Connect(ctx, onceward.Config{Home: a.home, Key: a.key, Embed: embedded.Start, Logger: logger}); err != nil {
 		return err
 	}
+	a.api = a.client
 	defer func() {
 		a.guest.stop()
 		err = errors.Join(err, a.client.Close())

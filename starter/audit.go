@@ -25,7 +25,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Use:   "export SESSION [--output FILE]",
 		Short: "Write a session's audit record, sealed with your key",
 		Args:  arguments("SESSION"),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.direct(func(ctx context.Context, args []string) error {
 			export, err := a.client.Export(ctx, args[0])
 			if err != nil {
 				return err

@@ -99,9 +99,11 @@ func (a *app) deciding(cmd *cobra.Command, build func(args []string) (approval.D
 		if err != nil {
 			return err
 		}
-		d.Reason = reason
+		if d.Reason = reason; printOnly && a.serverURL() != "" {
+			return notRemote("--print signs with your own key")
+		}
 		return a.connect(cmd.Context(), func() error {
-			i, err := a.client.Interrupt(cmd.Context(), d.Interrupt)
+			i, err := a.api.Interrupt(cmd.Context(), d.Interrupt)
 			switch {
 			case errors.Is(err, onceward.ErrNotFound):
 				return fmt.Errorf(`%w; "starter pending" lists those that wait`, err)
@@ -125,7 +127,7 @@ type decided struct {
 }
 
 func (a *app) decide(ctx context.Context, d approval.Decision, i *onceward.Interrupt) (err error) {
-	s, err := a.client.Session(ctx, i.Session)
+	s, err := a.api.Session(ctx, i.Session)
 	if err != nil {
 		return err
 	}
@@ -141,7 +143,7 @@ func (a *app) decide(ctx context.Context, d approval.Decision, i *onceward.Inter
 	}
 	judgeCtx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	receipt, err := a.client.Decide(judgeCtx, d)
+	receipt, err := a.api.Decide(judgeCtx, d)
 	switch {
 	case errors.Is(err, onceward.ErrNotJudged):
 		a.print(decided{Session: s, Note: err.Error()}, func() {
@@ -162,7 +164,7 @@ func (a *app) decide(ctx context.Context, d approval.Decision, i *onceward.Inter
 	if follow {
 		s, err = a.follow(ctx, s.Cursor)
 	} else {
-		s, err = a.client.Session(ctx, s.ID)
+		s, err = a.api.Session(ctx, s.ID)
 	}
 	if err != nil {
 		return err
@@ -198,7 +200,7 @@ func (a *app) printDecision(ctx context.Context, d approval.Decision, i *oncewar
 	if err != nil {
 		return err
 	}
-	s, err := a.client.Summary(ctx, i.Session)
+	s, err := a.api.Summary(ctx, i.Session)
 	if err != nil {
 		return err
 	}

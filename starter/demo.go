@@ -61,6 +61,9 @@ It uses a real model if one is named, and otherwise a scripted one.`,
 }
 
 func (d *demo) run(ctx context.Context) error {
+	if d.serverURL() != "" && !d.serve {
+		return notRemote("the demo hosts its own worker")
+	}
 	address := "127.0.0.1:0"
 	if d.serve {
 		address = sampleAddress

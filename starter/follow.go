@@ -27,7 +27,7 @@ func (a *app) follow(ctx context.Context, cursor onceward.Cursor) (*onceward.Ses
 		defer cancel()
 	}
 	hint := time.AfterFunc(5*time.Second, func() {
-		if !a.client.Embedded() {
+		if !a.embedded() {
 			a.say(`Nothing has happened yet. If no worker is running, start one: worker --agent FILE`)
 		}
 	})
@@ -45,7 +45,7 @@ func (a *app) follow(ctx context.Context, cursor onceward.Cursor) (*onceward.Ses
 
 	passed := map[string]bool{}
 	for {
-		s, err := a.client.Follow(followCtx, cursor, show)
+		s, err := a.api.Follow(followCtx, cursor, show)
 		hint.Stop()
 		if err == nil && s.Status == onceward.Waiting && a.interactive() {
 			var decided bool
@@ -60,7 +60,7 @@ func (a *app) follow(ctx context.Context, cursor onceward.Cursor) (*onceward.Ses
 			a.say("\nDetaching. A write that is running may finish first.")
 		}
 		a.guest.stop()
-		return a.client.Session(context.WithoutCancel(ctx), cursor.Session)
+		return a.api.Session(context.WithoutCancel(ctx), cursor.Session)
 	}
 }
 

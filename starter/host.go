@@ -36,7 +36,7 @@ func (g *guest) running() bool {
 // running, or else a guest, now or as soon as that one exits. An external
 // Temporal's task queue is never joined from someone's terminal.
 func (a *app) host(ctx context.Context, agent string, load func() (*agentfile.File, error)) error {
-	if !a.client.Embedded() {
+	if !a.embedded() {
 		return nil
 	}
 	if !a.client.HasWorker(agent) {
@@ -70,7 +70,7 @@ func (a *app) startGuest(ctx context.Context, load func() (*agentfile.File, erro
 // hostSession is host for the agent file that the home remembers. It reports
 // whether a worker can be counted on.
 func (a *app) hostSession(ctx context.Context, id string) (served bool, err error) {
-	s, err := a.client.Summary(ctx, id)
+	s, err := a.api.Summary(ctx, id)
 	if err != nil || s.Closed {
 		return false, err
 	}
@@ -78,7 +78,7 @@ func (a *app) hostSession(ctx context.Context, id string) (served bool, err erro
 		a.warnNoGuest(err)
 		return false, nil
 	}
-	return a.client.Embedded(), nil
+	return a.embedded(), nil
 }
 
 func (a *app) warnNoGuest(err error) {

@@ -49,7 +49,7 @@ func (a *app) pendingCommand() *cobra.Command {
 			}
 			filter.Session = strings.Join(args, "")
 			pending, err := fetchPage(a, &filter.Page, func(i onceward.Interrupt) string { return i.ID },
-				func() ([]onceward.Interrupt, error) { return a.client.Pending(ctx, filter) })
+				func() ([]onceward.Interrupt, error) { return a.api.Pending(ctx, filter) })
 			if err != nil {
 				return err
 			}
@@ -77,7 +77,7 @@ func (a *app) listCommand() *cobra.Command {
 		Args:  arguments(),
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
 			sessions, err := fetchPage(a, &page, func(s onceward.Summary) string { return s.ID },
-				func() ([]onceward.Summary, error) { return a.client.Sessions(ctx, agent, page) })
+				func() ([]onceward.Summary, error) { return a.api.Sessions(ctx, agent, page) })
 			if err != nil {
 				return err
 			}
@@ -127,7 +127,7 @@ func (a *app) showCommand() *cobra.Command {
 		Short: "Show what a session has done and what it waits for",
 		Args:  arguments("SESSION"),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
-			s, err := a.client.Session(ctx, args[0])
+			s, err := a.api.Session(ctx, args[0])
 			if err == nil {
 				a.print(s, func() { a.renderTimeline(s) })
 			}

@@ -15,13 +15,13 @@ import (
 
 func (a *app) keysCommand() *cobra.Command {
 	var groups []string
-	keys := &cobra.Command{Use: "keys", Short: "Make, list and revoke the keys that sign decisions", Args: cobra.NoArgs, RunE: a.connected(a.listKeys)}
+	keys := &cobra.Command{Use: "keys", Short: "Make, list and revoke the keys that sign decisions", Args: cobra.NoArgs, RunE: a.direct(a.listKeys)}
 	create := &cobra.Command{
 		Use:     "new [NAME] [--group GROUP]",
 		Aliases: []string{"make", "create"},
 		Short:   "Make and trust a key for a person (default: you)",
 		Args:    arguments("[NAME]"),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.direct(func(ctx context.Context, args []string) error {
 			name := append(args, onceward.LocalUser())[0]
 			signer, err := a.client.NewKey(ctx, approval.Person{Name: name, Groups: groupNames(groups)})
 			if err != nil {
@@ -40,7 +40,7 @@ func (a *app) keysCommand() *cobra.Command {
 		Use:   "trust NAME PUBLIC [--group GROUP]",
 		Short: "Trust a public key that was made elsewhere, or set a key's groups",
 		Args:  arguments("NAME", "PUBLIC"),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.direct(func(ctx context.Context, args []string) error {
 			public, err := base64.StdEncoding.DecodeString(args[1])
 			if err != nil {
 				return cli.UsageError(`PUBLIC is a key in base64, as "starter keys list" shows it`)
@@ -58,12 +58,12 @@ func (a *app) keysCommand() *cobra.Command {
 		Use:   "list",
 		Short: `List the public keys; with --json, as "starter verify" takes them`,
 		Args:  arguments(),
-		RunE:  a.connected(a.listKeys),
+		RunE:  a.direct(a.listKeys),
 	}, &cobra.Command{
 		Use:   "revoke NAME|ID",
 		Short: "Revoke a key, or all of a person's; approvals that it signed stop counting",
 		Args:  arguments("NAME or ID"),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.direct(func(ctx context.Context, args []string) error {
 			revoked, err := a.client.RevokeKey(ctx, args[0])
 			if err == nil {
 				a.print(revoked, func() { a.renderKeys(revoked) })

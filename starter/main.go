@@ -18,7 +18,8 @@ func main() {
 		Long: `Start, follow and decide agent sessions. New here? Try "starter demo".
 
 Temporal is the one that TEMPORAL_ADDRESS or the Temporal profile names. With neither,
-it runs embedded in ONCEWARD_HOME, and starter hosts whatever is not running.
+it runs embedded in ONCEWARD_HOME, and starter hosts whatever is not running. With
+--server, it needs only that gateway and a token.
 
 Exit codes: 0 done, accepted or listed; 1 failed or refused; 2 bad usage or
 configuration; 3 still waiting.`,
@@ -27,6 +28,8 @@ configuration; 3 still waiting.`,
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print one JSON value, and ask nothing")
 	flags.StringVar(&a.key, "key", "", "the `name` or file of the key to sign with (default $ONCEWARD_KEY, else your user name)")
+	flags.StringVar(&a.server, "server", "", "go through the gateway at this `URL` (default $ONCEWARD_SERVER)")
+	flags.StringVar(&a.token, "token", "", "the gateway's API `token`; $ONCEWARD_TOKEN keeps it out of the process list")
 	a.terminal = term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
 
 	cobra.EnableCommandSorting = false
@@ -40,7 +43,7 @@ configuration; 3 still waiting.`,
 			a.cancelCommand(), a.undoCommand(), a.forkCommand(), a.closeCommand(), a.deleteCommand(),
 		}},
 		{"Decisions", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.respondCommand(), a.restartCommand(), a.resolveCommand()}},
-		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.exportCommand(), a.verifyCommand()}},
+		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.tokensCommand(), a.exportCommand(), a.verifyCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

@@ -26,7 +26,7 @@ transcript, state and artifacts as of then, and none of the approvals.`,
 		Args: arguments("SESSION"),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			fork.Session = args[0]
-			s, err := a.client.Fork(ctx, fork)
+			s, err := a.api.Fork(ctx, fork)
 			if err == nil {
 				a.print(s, func() { fmt.Fprintf(a.out, "Forked. Go on with: starter run --session %s MESSAGE\n", text.Shell(s.ID)) })
 			}
@@ -46,7 +46,7 @@ func (a *app) deleteCommand() *cobra.Command {
 It is refused while a turn is open or a write's outcome is unknown.`,
 		Args: arguments("SESSION"),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
-			err := a.client.Delete(ctx, args[0])
+			err := a.api.Delete(ctx, args[0])
 			if err == nil {
 				a.print(map[string]any{"session": args[0], "deleted": true}, func() { fmt.Fprintf(a.out, "Session %s is deleted.\n", args[0]) })
 			}
@@ -63,7 +63,7 @@ func (a *app) artifactCommand() *cobra.Command {
 		Short: "Fetch a file that a tool saved",
 		Args:  arguments("SESSION", "NAME"),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
-			media, err := a.client.Artifact(ctx, args[0], args[1], version)
+			media, err := a.api.Artifact(ctx, args[0], args[1], version)
 			switch {
 			case err != nil:
 				return err
@@ -110,7 +110,7 @@ is running may report its outcome. The session stays usable.`,
 		Args: arguments("SESSION"),
 		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
 			a.terminal = false
-			return a.client.Cancel(ctx, id)
+			return a.api.Cancel(ctx, id)
 		}, func(s *onceward.Session, err error) error {
 			if err = a.conclude(s, err); errors.Is(err, cli.Failed) {
 				return nil
@@ -129,7 +129,7 @@ is unknown, the session stays in "starter pending" and the exit code is 3.`,
 		Args: arguments("SESSION"),
 		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
 			a.terminal = false
-			return a.client.CloseSession(ctx, id)
+			return a.api.CloseSession(ctx, id)
 		}, func(s *onceward.Session, err error) error {
 			if err != nil {
 				return err
@@ -154,7 +154,7 @@ turn that wrote anything. Each undo is an ordinary write, with its own approval.
 		Args: arguments("SESSION"),
 		RunE: a.steer(func(ctx context.Context, id string) (onceward.Cursor, error) {
 			undo.Session = id
-			return a.client.Undo(ctx, undo)
+			return a.api.Undo(ctx, undo)
 		}, a.conclude),
 	}
 	cmd.Flags().StringVar(&undo.Call, "call", "", "the `key` of one write")

@@ -49,7 +49,7 @@ func (a *app) whileOpen(ctx context.Context, id string) (context.Context, func()
 	go func() {
 		defer cancel()
 		for range time.Tick(300 * time.Millisecond) {
-			if i, err := a.client.Interrupt(ctx, id); ctx.Err() != nil || err == nil && !i.Open() {
+			if i, err := a.api.Interrupt(ctx, id); ctx.Err() != nil || err == nil && !i.Open() {
 				return
 			}
 		}
@@ -64,7 +64,7 @@ func (a *app) ask(ctx context.Context, i onceward.Interrupt) (*onceward.Receipt,
 		if err != nil || d.Action == "" {
 			return nil, err
 		}
-		receipt, err := a.client.Decide(ctx, d)
+		receipt, err := a.api.Decide(ctx, d)
 		if errors.Is(err, onceward.ErrInvalid) {
 			a.say("%s", line(err.Error()))
 			continue

@@ -62,7 +62,7 @@ exits with code 3. Ctrl-C detaches and loses nothing.`,
 }
 
 func sessionFlags(cmd *cobra.Command, path *string, m *onceward.Message) {
-	cmd.Flags().StringVarP(path, "agent", "a", "", "the agent `file` (default: the session's, else "+defaultAgentFile+")")
+	cmd.Flags().StringVarP(path, "agent", "a", "", "the agent `file` (default: the session's, else "+defaultAgentFile+"); with --server, the agent's name")
 	cmd.Flags().StringVarP(&m.Session, "session", "s", "", "the session's `ID`, which is created if it is new (default: a random one)")
 }
 
@@ -92,14 +92,19 @@ func messageText(args []string) (string, error) {
 // send hosts what is needed and sends the message, to the agent in the file at
 // path or else to the session's own.
 func (a *app) send(ctx context.Context, path string, m onceward.Message) (cursor onceward.Cursor, err error) {
-	existing, err := a.client.Summary(ctx, m.Session)
+	existing, err := a.api.Summary(ctx, m.Session)
 	if err != nil && !errors.Is(err, onceward.ErrNotFound) {
 		return cursor, err
 	}
 	var load func() (*agentfile.File, error)
-	if existing != nil && path == "" {
+	switch {
+	case existing != nil && path == "":
 		m.Agent, load = existing.Agent, remembered(existing)
-	} else {
+	case a.gateway != nil:
+		if m.Agent, err = a.remoteAgent(ctx, path); err != nil {
+			return cursor, err
+		}
+	default:
 		file, err := agentfile.Load(cmp.Or(path, defaultAgentFile))
 		if err != nil {
 			return cursor, err
@@ -109,10 +114,10 @@ func (a *app) send(ctx context.Context, path string, m onceward.Message) (cursor
 	if err := a.host(ctx, m.Agent, load); err != nil {
 		return cursor, err
 	}
-	if cursor, err = a.client.Send(ctx, m); err != nil {
+	if cursor, err = a.api.Send(ctx, m); err != nil {
 		return cursor, err
 	}
-	s, err := a.client.Summary(ctx, cursor.Session)
+	s, err := a.api.Summary(ctx, cursor.Session)
 	if err == nil {
 		if !a.headed {
 			a.say("%s", heading(s))
@@ -130,7 +135,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Short: "Follow a session until its turn ends or needs a person",
 		Args:  arguments("SESSION"),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
-			s, err := a.client.Session(ctx, args[0])
+			s, err := a.api.Session(ctx, args[0])
 			if err != nil {
 				return err
 			}
