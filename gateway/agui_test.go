@@ -32,7 +32,7 @@ func TestTheAGUIClientCompletesARunWithAnInterrupt(t *testing.T) {
 		return script.Step(ctx, request)
 	})
 	s.Start()
-	run("ENDPOINT="+s.server.URL+"/v1/agents/"+s.Agent.Name+"/ag-ui", "TOKEN="+s.token)
+	run("ENDPOINT="+s.url+"/v1/agents/"+s.Agent.Name+"/ag-ui", "TOKEN="+s.token)
 	if refunds := s.Shop.Refunds(); assert.Len(t, refunds, 1) {
 		assert.Equal(t, []int64{9007199254740993, 25}, []int64{refunds[0].Order, refunds[0].Cents})
 	}

@@ -102,7 +102,7 @@ func TestThePageInChromium(t *testing.T) {
 		Person: approval.Person{Name: "bob", Groups: []string{"finance"}}, Rights: both, Kind: store.TokenLink, Life: time.Hour,
 	})
 	require.NoError(t, err)
-	run("CHROMIUM="+chromium, "LINK="+gateway.Link(s.server.URL, link), "TOKEN="+s.token, "RELEASE="+control.URL)
+	run("CHROMIUM="+chromium, "LINK="+gateway.Link(s.url, link), "TOKEN="+s.token, "RELEASE="+control.URL)
 
 	refunds := s.Shop.Refunds()
 	require.Len(t, refunds, 2)

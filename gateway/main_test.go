@@ -44,6 +44,7 @@ var (
 type site struct {
 	*rig.Rig
 	server  *httptest.Server
+	url     string
 	config  gateway.Config
 	current atomic.Pointer[gateway.Gateway]
 	// token is alice's, who has both rights and is in finance.
@@ -56,8 +57,10 @@ func newSite(t *testing.T, script ...scripted.Step) *site {
 	s := &site{Rig: rig.New(t, script...)}
 	s.Agent.Approvers = []string{"group:finance"}
 	s.Agent.Tools = append(s.Agent.Tools, report)
-	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.current.Load().ServeHTTP(w, r) }))
-	s.config = gateway.Config{Agents: []string{s.Agent.Name}, URL: s.server.URL, Logger: rig.Logger()}
+	serve := func(w http.ResponseWriter, r *http.Request) { s.current.Load().ServeHTTP(w, r) }
+	s.server = httptest.NewServer(http.StripPrefix("/mounted", http.HandlerFunc(serve)))
+	s.url = s.server.URL + "/mounted"
+	s.config = gateway.Config{Agents: []string{s.Agent.Name}, URL: s.url, Logger: rig.Logger()}
 	s.replace()
 	t.Cleanup(func() {
 		s.current.Load().Close()
@@ -83,7 +86,7 @@ func (s *site) newToken(ctx context.Context, name string, rights ...onceward.Rig
 }
 
 func (s *site) remote(token string) *remote.Client {
-	client, err := remote.New(remote.Config{URL: s.server.URL, Token: token})
+	client, err := remote.New(remote.Config{URL: s.url, Token: token})
 	require.NoError(s.T, err)
 	return client
 }
@@ -103,7 +106,7 @@ type response struct {
 func (s *site) open(request, body string, headers ...string) *http.Response {
 	s.T.Helper()
 	method, path, _ := strings.Cut(request, " ")
-	r, err := http.NewRequestWithContext(s.Ctx, method, s.server.URL+path, strings.NewReader(body))
+	r, err := http.NewRequestWithContext(s.Ctx, method, s.url+path, strings.NewReader(body))
 	require.NoError(s.T, err)
 	r.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {

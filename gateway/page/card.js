@@ -44,7 +44,7 @@ export function cards(me, onDecided) {
     element: h("section", { "aria-label": "Waiting for a person" }, report, list),
     /** @param {Interrupt[]} pending */
     update(pending) {
-      if (pending.some((i, n) => n < order.length && order[n] !== i.id)) {
+      if (pending.some((i, n) => (n === 0 || n < order.length) && order[n] !== i.id)) {
         list.classList.add("settling");
         clearTimeout(settling);
         settling = setTimeout(() => list.classList.remove("settling"), SETTLE_MS);
@@ -75,7 +75,7 @@ function describe(i) {
     i.question && prose(i.question.prompt, "lead"),
     i.preview && prose(i.preview, "lead"),
     code(i.arguments),
-    i.note && prose(i.note, "warning"),
+    i.note && h("div", { class: "warning" }, i.attempts && h("strong", {}, "What the worker saw"), prose(i.note)),
     ...(i.holds ?? []).map((hold) => h("div", { class: "warning" },
       hold.status === "unknown" ? "This may repeat an earlier call whose outcome is unknown. Resolve that first:" : "This may repeat a call that took effect before the workflow was reset:",
       code(hold.arguments))),

@@ -87,6 +87,7 @@ export const field = (label, control, hint) => h("label", {}, h("span", {}, visi
 export function form(submit, ...children) {
   const error = h("p", { class: "error", role: "alert" });
   const element = h("form", {
+    oninput: () => fill(error),
     async onsubmit(/** @type {Event} */ event) {
       event.preventDefault();
       if (element.ariaBusy) return;

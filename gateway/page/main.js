@@ -35,6 +35,7 @@ async function show() {
   fill(header, brand, me && navigation(me));
   fill(main, content);
   main.focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
 /** Completes a sign-in at the provider, if one is under way. @returns {Promise<Identity | undefined>} */

@@ -53,7 +53,7 @@ type stream struct {
 	deliver func(onceward.Event) bool
 	after   int64
 	rested  *onceward.Session
-	// heard is when the gateway last sent anything.
+	// heard is when the gateway last sent an event or a heartbeat.
 	heard time.Time
 }
 
@@ -71,7 +71,7 @@ func (s *stream) run(ctx context.Context) error {
 			return err
 		case s.heard.IsZero():
 			s.heard = began
-		case s.heard.After(began) && !answered:
+		case s.heard.After(began):
 			pause = minPause
 		}
 		if time.Since(s.heard) > s.config.Reconnect {
@@ -103,8 +103,9 @@ func (s *stream) connect(ctx context.Context) error {
 			return err
 		}
 		watchdog.Stop()
-		s.heard = time.Now()
 		switch field, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); string(field) {
+		case ":":
+			s.heard = time.Now()
 		case "event":
 			name = string(value)
 		case "data":
@@ -131,8 +132,9 @@ func (s *stream) receive(name string, data []byte) (more bool, err error) {
 		if err := json.Unmarshal(data, &event); err != nil {
 			return false, err
 		}
-		s.after = event.Seq
-		return s.deliver(event), nil
+		more = s.deliver(event)
+		s.after, s.heard = event.Seq, time.Now()
+		return more, nil
 	}
 	return true, nil
 }
