@@ -40,6 +40,9 @@ func (c *Client) Wait(ctx context.Context, session string) (*Session, error) {
 // Follow returns when the cursor's turn has ended or needs a person. Until then
 // it passes each of the session's events to onEvent, which may be nil, in order
 // and once. To stop following leaves the turn running.
+//
+// The session that it returns lists every turn and call, but has the messages and
+// outputs of that one turn only. Client.Session has them all.
 func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (*Session, error) {
 	changed, stop := c.store.Watch(ctx, from.Session)
 	defer stop()
@@ -55,7 +58,7 @@ func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (
 		}
 		if pause == 0 {
 			// An event in between means that the verdict above is out of date.
-			session, err := c.session(ctx, f.at)
+			session, err := c.session(ctx, f.at, false)
 			if err != nil || session.Cursor.After == f.at.After {
 				return session, err
 			}

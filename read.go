@@ -16,7 +16,7 @@ import (
 // Session returns a session as it stands. It needs no worker.
 func (c *Client) Session(ctx context.Context, id string) (*Session, error) {
 	found := c.repair(ctx, id)
-	s, err := c.session(ctx, Cursor{Session: id})
+	s, err := c.session(ctx, Cursor{Session: id}, true)
 	if err == nil && s.Status == Running {
 		s.Paused = found.paused
 	}
@@ -93,7 +93,8 @@ func (c *Client) view(ctx context.Context, id string, read func(*store.Tx, *stor
 	})
 }
 
-func (c *Client) session(ctx context.Context, at Cursor) (session *Session, err error) {
+// session reads what earlier turns said and returned only if whole is set.
+func (c *Client) session(ctx context.Context, at Cursor, whole bool) (session *Session, err error) {
 	err = c.view(ctx, at.Session, func(tx *store.Tx, s *store.Session) {
 		session = &Session{
 			Summary: c.summarize(tx, s, at.Turn), Pending: values(ledger.Inbox(tx, Filter{Session: s.ID})),
@@ -105,7 +106,10 @@ func (c *Client) session(ctx context.Context, at Cursor) (session *Session, err 
 			session.Artifacts = append(session.Artifacts, workspace.Artifacts[name])
 		}
 		for _, call := range tx.Calls() {
-			result := ledger.Result(tx, s, call)
+			var result message.Result
+			if whole || call.Turn == session.Turn {
+				result = ledger.Result(tx, s, call)
+			}
 			session.Calls = append(session.Calls, Call{
 				Key: call.Key, Turn: call.Turn, Tool: call.Tool, Effect: call.Effect, Status: call.Status,
 				Arguments: call.Arguments, Proposed: call.Proposed, Output: result.Output, Parts: result.Parts, Note: call.Note,
@@ -114,6 +118,9 @@ func (c *Client) session(ctx context.Context, at Cursor) (session *Session, err 
 			})
 		}
 		for _, turn := range tx.Turns() {
+			if !whole && turn.ID != session.Turn {
+				turn.Content, turn.Answer = "", ""
+			}
 			t := Turn{
 				ID: turn.ID, Status: turn.Status, Requester: turn.Requester, Text: blobText(tx, s, turn.Answer), Error: turn.Error,
 				Usage: turn.Spent, StartedAt: turn.StartedAt, EndedAt: turn.EndedAt,
@@ -179,10 +186,8 @@ func currentTurn(tx *store.Tx) *store.Turn {
 }
 
 func blobText(tx *store.Tx, s *store.Session, blob string) string {
-	if blob != "" {
-		if m := store.Blob[message.Message](tx, s, blob); m != nil {
-			return m.Text()
-		}
+	if m := store.Blob[message.Message](tx, s, blob); m != nil {
+		return m.Text()
 	}
 	return ""
 }

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/approval"
 )
 
 const atOnce = 16
@@ -158,43 +157,5 @@ func (b *bench) single() error {
 			b.report("single_ratio", rates[2]/rates[0])
 		}
 		return err
-	})
-}
-
-var gatedJob = job{Steps: 1, Nth: 1, Write: "gated"}
-
-// decision times an approval, from the call of Decide to the start of its tool.
-func (b *bench) decision() error {
-	const n = 41
-	started := make(chan time.Time, 1)
-	return b.withWorkers(func() { started <- time.Now() }, func(p *plain) error {
-		var ours, bare []float64
-		for range n {
-			s, err := b.client.Run(b.ctx, gatedJob.message())
-			if err != nil {
-				return err
-			}
-			time.Sleep(20 * time.Millisecond)
-			sent := time.Now()
-			if _, err := b.client.Decide(b.ctx, approval.Approve(s.Pending[0].ID)); err != nil {
-				return err
-			}
-			ours = append(ours, millis((<-started).Sub(sent)))
-			if _, err := b.client.Wait(b.ctx, s.ID); err != nil {
-				return err
-			}
-			took, err := timed(func() error {
-				_, err := p.execute(roundTrips, 20)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			bare = append(bare, millis(took)/20)
-		}
-		b.report("decision_to_tool_ms", median(ours))
-		b.report("bare_round_trip_ms", median(bare))
-		b.report("decision_round_trips", median(ours)/median(bare))
-		return nil
 	})
 }

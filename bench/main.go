@@ -31,7 +31,8 @@ type measure struct {
 
 var measures = []measure{
 	{"throughput", (*bench).throughput}, {"single", (*bench).single}, {"short", (*bench).short}, {"writes", (*bench).writes},
-	{"decision", (*bench).decision}, {"stream", (*bench).stream}, {"long", (*bench).long}, {"waiting", (*bench).waiting}, {"scale", (*bench).scale},
+	{"decision", (*bench).decision}, {"stream", (*bench).stream}, {"cancel", (*bench).cancel},
+	{"long", (*bench).long}, {"waiting", (*bench).waiting}, {"scale", (*bench).scale},
 }
 
 type bench struct {

@@ -73,34 +73,27 @@ func usage(cmd *exec.Cmd) (megabytes, seconds float64) {
 	return field(24) * float64(os.Getpagesize()) / 1e6, (field(14) + field(15)) / 100
 }
 
-// stream times tokens from a worker process to a client here, and then a cancel.
+// stream times tokens from a worker process to a client here.
 func (b *bench) stream() error {
 	worker, err := b.spawn()
 	if err != nil {
 		return err
 	}
 	defer kill(worker)
-	cursor, err := b.client.Send(b.ctx, job{Tokens: 10_000}.message())
+	cursor, err := b.client.Send(b.ctx, job{Tokens: 200}.message())
 	if err != nil {
 		return err
 	}
 	var delays []float64
-	var cancelled time.Time
-	var cancelErr error
 	_, err = b.client.Follow(b.ctx, cursor, func(e onceward.Event) {
 		for _, token := range strings.Fields(e.Text) {
 			if sent, err := strconv.ParseInt(token, 10, 64); err == nil && e.Kind == store.EventText {
 				delays = append(delays, millis(time.Since(time.Unix(0, sent))))
 			}
 		}
-		if len(delays) >= 200 && cancelled.IsZero() {
-			cancelled = time.Now()
-			_, cancelErr = b.client.Cancel(b.ctx, cursor.Session)
-		}
 	})
-	if err = errors.Join(err, cancelErr); err == nil {
+	if err == nil {
 		b.report("token_to_client_ms", median(delays))
-		b.report("cancel_to_end_of_turn_ms", millis(time.Since(cancelled)))
 	}
 	return err
 }

@@ -20,6 +20,9 @@ func (tx *Tx) PutBlob(s *Session, value any) string {
 
 // Blob returns a value that PutBlob stored, or nil.
 func Blob[T any](tx *Tx, s *Session, id string) *T {
+	if id == "" {
+		return nil
+	}
 	return one[T](tx, `SELECT doc FROM blobs WHERE tenant = $1 AND family = $2 AND id = $3`, s.Family, id)
 }
 

@@ -150,7 +150,8 @@ func TestTheQueueIsBoundedAndLosesNothing(t *testing.T) {
 	}
 	senders.Wait()
 	require.EqualValues(t, wire.MaxQueue, accepted.Load())
-	s := r.Accept(approval.Deny(ask.ID, ""))
+	r.Accept(approval.Deny(ask.ID, ""))
+	s := r.Show()
 	require.Len(t, s.Turns, 1+wire.MaxQueue)
 	for _, turn := range s.Turns {
 		assert.Equal(t, "finished", turn.Text)
