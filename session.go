@@ -80,11 +80,11 @@ type Session struct {
 	Cursor Cursor `json:"cursor"`
 }
 
-// Spent is what a turn or a session has used, and Artifact one version of a named file.
-type (
-	Spent    = store.Spent
-	Artifact = store.Artifact
-)
+// Spent is what a turn or a session has used.
+type Spent = store.Spent
+
+// Artifact describes one version of a named file.
+type Artifact = store.Artifact
 
 // StateOf returns a value from a session's state, or the zero T if there is none.
 func StateOf[T any](s *Session, name tools.State[T]) (value T, err error) {
@@ -142,8 +142,8 @@ type Call struct {
 // Interrupt is a request for a person's decision.
 type Interrupt = store.Interrupt
 
-// Filter selects interrupts, and Page a part of a listing.
-type (
-	Filter = store.Filter
-	Page   = store.Page
-)
+// Filter selects interrupts.
+type Filter = store.Filter
+
+// Page selects a part of a listing.
+type Page = store.Page

@@ -23,7 +23,7 @@ const (
 	DefaultValidFor = 24 * time.Hour
 )
 
-// NoExpiry, as Policy.Expires, makes a request wait for as long as it takes.
+// NoExpiry is the Policy.Expires that makes a request wait for as long as it takes.
 const NoExpiry time.Duration = -1
 
 // Policy is a tool's approval rule.

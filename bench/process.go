@@ -171,7 +171,7 @@ func (b *bench) waiting() error {
 			return err
 		})
 		command, commandErr := typical(21, func() error {
-			cmd := exec.Command(starter, "pending") //nolint:gosec // It was just built.
+			cmd := exec.Command(starter, "pending")
 			cmd.Env = append(os.Environ(), "ONCEWARD_HOME="+b.home)
 			return cmd.Run()
 		})

@@ -74,7 +74,7 @@ func think(ctx context.Context, request models.Request) (models.Reply, error) {
 // noise is text that compresses little.
 func noise(bytes int) string {
 	raw := make([]byte, bytes*3/4)
-	rand.Read(raw) //nolint:errcheck // It never fails.
+	rand.Read(raw)
 	return base64.StdEncoding.EncodeToString(raw)
 }
 

@@ -65,7 +65,7 @@ type querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// Memory, as a location, is a store that is gone once it is closed.
+// Memory is the location of a store that is gone once it is closed.
 const Memory = ":memory:"
 
 // IsPostgres reports whether a location is a PostgreSQL URL.

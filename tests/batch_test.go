@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/models/scripted"
@@ -128,7 +129,7 @@ func TestCallIDsFromTheProviderMeanNothing(t *testing.T) {
 func TestAScriptGivesTheSameStreamedOrNot(t *testing.T) {
 	script := []scripted.Step{reply(message.Text("Looking."), findPart(1042), refundPart(1042, 9)), echo}
 	streamed := start(t, script...)
-	direct := streamed.Server.Rig(t, nil)
+	direct := rig.Shared(t, nil).Rig(t, nil)
 	direct.Agent.Model = scripted.New(script...)
 	a, b := streamed.Start(streamed.FindOrder(), gated(streamed, never)).Run("go"), direct.Start(direct.FindOrder(), gated(direct, never)).Run("go")
 	requireTurn(t, a, onceward.Done, done, done)

@@ -122,9 +122,9 @@ func (d *desk) background(program string, args ...string) process {
 	return p
 }
 
-func (d *desk) worker(args ...string) process {
+func (d *desk) worker() process {
 	d.t.Helper()
-	p := d.background(filepath.Join(d.bin, "worker"), append(args, "--agent", "agent.yaml")...)
+	p := d.background(filepath.Join(d.bin, "worker"), "--agent", "agent.yaml")
 	require.Contains(d.t, p.line, "ready")
 	return p
 }
@@ -317,4 +317,22 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 	out, _ := d.starter(0, "check", "--agent", "new.yaml")
 	assert.Regexp(t, `(?s)refund \(irreversible\).*one attempt.*when args.cents > 2000`, out)
 	assert.Empty(t, asJSON[[]any](d, 0, "list"))
+}
+
+func TestChatForkAndDelete(t *testing.T) {
+	d := newDesk(t, "")
+	chat := d.command(filepath.Join(d.bin, "starter"), "chat", "--session", "talk")
+	chat.Stdin = strings.NewReader("hello\n\nrefund order 7")
+	out, err := chat.Output()
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)^Which order is it.*no such order`, string(out))
+
+	d.write("photo.png", "\x89PNG\r\n\x1a\n")
+	d.starter(0, "fork", "talk", "--as", "branch")
+	d.starter(0, "delete", "talk")
+	d.starter(1, "show", "talk")
+	d.session(3, "run", "-s", "branch", "refund 1042")
+	s := d.session(0, "run", "-s", "branch", "--interrupt", "--file", "photo.png", "never mind")
+	assert.Equal(t, []any{onceward.Cancelled, "image/png"}, []any{s.Turns[0].Status, s.Turns[1].Files[0].Type})
+	assert.Contains(t, heard(d.model.Requests()[3])[0], "hello")
 }

@@ -24,7 +24,7 @@ var seeds = flag.Int("seeds", 24, "how many seeds the property test tries")
 // only remembers which honest approvals the test itself has sent.
 func TestAnyOrderOfDecisions(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(*seeds) { //nolint:gosec // It is a small count.
+	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := start(t, refund(1042, 5000), say("ok"))
 			g := &game{Rig: r, random: rand.New(rand.NewPCG(seed, 1)), approved: map[int64][]int{}, cents: map[string]int64{}}

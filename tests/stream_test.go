@@ -38,9 +38,10 @@ func events(r *rig.Rig, cursor onceward.Cursor) (all []onceward.Event) {
 // render is what a client shows after the events.
 func render(events []onceward.Event) (text string, retractions int) {
 	for _, e := range events {
-		if e.Kind == store.EventText {
+		switch e.Kind {
+		case store.EventText:
 			text += e.Text
-		} else if e.Kind == store.EventRetract {
+		case store.EventRetract:
 			text, retractions = "", retractions+1
 		}
 	}

@@ -71,7 +71,7 @@ func (k *Keys) Seal(plain []byte) []byte {
 	sealed := make([]byte, header+chacha20poly1305.NonceSizeX, header+chacha20poly1305.NonceSizeX+len(plain)+chacha20poly1305.Overhead)
 	sealed[0] = version
 	copy(sealed[1:], k.ids[0])
-	rand.Read(sealed[header:]) //nolint:errcheck // It never fails.
+	rand.Read(sealed[header:])
 	return k.aeads[0].Seal(sealed, sealed[header:], plain, nil)
 }
 

@@ -45,7 +45,7 @@ func Start[In any](name, description string, w Workflow) *tools.Func[In, Handle]
 	return tools.New(name, description, tools.Irreversible, func(ctx context.Context, call tools.Call, in In) (tools.Result[Handle], error) {
 		_, err := w.start(ctx, call, in)
 		return tools.Respond(Handle{ID(call.Key)}), err
-	}).WithReconciler(0, func(ctx context.Context, call tools.Call, in In) (tools.Finding[Handle], error) {
+	}).WithReconciler(0, func(ctx context.Context, call tools.Call, _ In) (tools.Finding[Handle], error) {
 		status, err := describe(ctx, call)
 		if err != nil || status == enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED {
 			return tools.NotApplied[Handle](), err
