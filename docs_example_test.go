@@ -13,10 +13,14 @@ import (
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/models"
+	"github.com/onceward/onceward/models/anthropic"
+	"github.com/onceward/onceward/models/openai"
 	"github.com/onceward/onceward/models/scripted"
 	"github.com/onceward/onceward/oncewardtest"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/tools"
+	"github.com/onceward/onceward/tools/mcptool"
 	"github.com/onceward/onceward/tools/operation"
 )
 
@@ -127,4 +131,29 @@ func TestARefundNobodyApprovesExpires(t *testing.T) {
 	if call := h.Skip(8 * 24 * time.Hour).Calls[0]; call.Status != message.NotRun {
 		t.Fatalf("the refund is %s", call.Status)
 	}
+}
+
+func Example_fallback() {
+	agent := new(onceward.Agent)
+	agent.Model = models.Fallback(
+		anthropic.Model{Name: "claude-sonnet-4-5", ReasoningTokens: 4000},
+		openai.Model{Name: "gpt-5", Reasoning: "low"},
+	)
+}
+
+func Example_mcp() {
+	serve := func(ctx context.Context, agent *onceward.Agent) error {
+		files, err := mcptool.Connect(ctx, mcptool.Server{
+			Name: "files", Command: "mcp-server-filesystem", Args: []string{"./notes"},
+			Tools: map[string]mcptool.Settings{"read_text_file": {Effect: tools.ReadOnly}},
+		})
+		if err != nil {
+			return err
+		}
+		defer files.Close()
+		agent.Tools = append(agent.Tools, files.Tools()...)
+		_, err = agent.Check()
+		return err
+	}
+	check(serve(context.Background(), new(onceward.Agent)))
 }

@@ -48,8 +48,12 @@ func (a *Activities) runTool(ctx context.Context, in wire.Attempt) (wire.Progres
 		free, needsPreview, progress = b.Free(c), ledger.Runnable(c) && b.NeedsPreview(c), b.Progress(c)
 	})
 	switch {
-	case err != nil || progress.Queue != a.Queue:
+	case err != nil:
 		return progress, err
+	case progress.Queue != a.Queue:
+		// A deploy has moved the tool. While it is rolling out, workers may disagree on where to.
+		progress.After = time.Second
+		return progress, nil
 	case free:
 		return a.read(ctx, r)
 	case activity.GetInfo(ctx).IsLocalActivity || progress.Next != wire.NextRun && r.record.Status != message.Running:
