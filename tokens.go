@@ -17,11 +17,11 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// Token describes a credential for a gateway, and Right is something that it allows.
-type (
-	Token = store.Token
-	Right = store.Right
-)
+// Token describes a credential for a gateway.
+type Token = store.Token
+
+// Right is something that a token allows.
+type Right = store.Right
 
 // The rights. Either lets its holder read the tenant's sessions and interrupts.
 const (

@@ -29,7 +29,7 @@ type event struct{ id, name, data string }
 // stream opens a stream that lasts as long as the test.
 func (s *site) stream(request, body string, headers ...string) *stream {
 	s.T.Helper()
-	got := s.open(request, body, headers...) //nolint:bodyclose // The cleanup closes it.
+	got := s.open(request, body, headers...)
 	s.T.Cleanup(func() { _ = got.Body.Close() })
 	require.Equal(s.T, http.StatusOK, got.StatusCode)
 	return &stream{s.T, bufio.NewReader(got.Body)}
