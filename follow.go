@@ -70,6 +70,18 @@ func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (
 	}
 }
 
+type follower struct {
+	*Client
+	at      Cursor
+	onEvent func(Event)
+	// waiting names the sessions, this one or its sub-agents', that have an open interrupt.
+	waiting []string
+	paused  string
+	// since is when the last event came, and rechecked when the workflow was last
+	// asked to compare itself with the store.
+	since, rechecked time.Time
+}
+
 // await waits for a change, and reports whether there was none within pause. While the turn
 // is working and nothing waits for a person, only a turn's or an interrupt's event can end
 // it, so until one comes await passes events on without looking at the session.
@@ -111,18 +123,6 @@ func (f *follower) deliver(events []*Event) {
 			f.onEvent(*event)
 		}
 	}
-}
-
-type follower struct {
-	*Client
-	at      Cursor
-	onEvent func(Event)
-	// waiting names the sessions, this one or its sub-agents', that have an open interrupt.
-	waiting []string
-	paused  string
-	// since is when the last event came, and rechecked when the workflow was last
-	// asked to compare itself with the store.
-	since, rechecked time.Time
 }
 
 // catchUp delivers new events, and returns the state that they lead to and whether

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -144,9 +143,9 @@ func (b *bench) long() error {
 
 // waiting leaves 10,000 sessions waiting for approval.
 func (b *bench) waiting() error {
-	starter := filepath.Join(b.home, "starter")
-	if out, err := exec.Command("go", "build", "-o", starter, "github.com/onceward/onceward/starter").CombinedOutput(); err != nil { //nolint:gosec // The path is ours.
-		return fmt.Errorf("%w: %s", err, out)
+	starter, err := b.buildStarter()
+	if err != nil {
+		return err
 	}
 	worker, err := b.spawn()
 	if err != nil {
@@ -170,11 +169,7 @@ func (b *bench) waiting() error {
 			_, err := b.client.Pending(b.ctx, onceward.Filter{Page: onceward.Page{Limit: 100}})
 			return err
 		})
-		command, commandErr := typical(21, func() error {
-			cmd := exec.Command(starter, "pending")
-			cmd.Env = append(os.Environ(), "ONCEWARD_HOME="+b.home)
-			return cmd.Run()
-		})
+		command, commandErr := typical(21, func() error { return starter("pending") })
 		if err := errors.Join(err, pageErr, commandErr); err != nil {
 			return err
 		}

@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -60,10 +58,6 @@ func (g *Gateway) interruptRoutes() {
 
 func (g *Gateway) listInterrupts(ctx context.Context, _ *caller, in *interruptsInput) (*body[rest.List[onceward.Interrupt]], error) {
 	pending, err := g.client.Pending(ctx, onceward.Filter{Session: in.Session, Agent: in.Agent, Tool: in.Tool, Kind: approval.Kind(in.Kind), Page: in.probe()})
-	// Those of sub-agents come after their parent's, and a page must be cut in the store's order.
-	slices.SortFunc(pending, func(a, b onceward.Interrupt) int {
-		return cmp.Or(cmp.Compare(a.CreatedAt.UnixMicro(), b.CreatedAt.UnixMicro()), cmp.Compare(a.ID, b.ID))
-	})
 	return respond(pageOf(pending, in.Limit, interruptID), err)
 }
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -134,13 +135,19 @@ func removed(host *catalog.Agent, name string) *catalog.Agent {
 	}
 }
 
-// Inbox lists the open interrupts of the transaction's session and its sub-agents.
+// Inbox lists the open interrupts of the transaction's session and its sub-agents, oldest first.
 func Inbox(tx *store.Tx, filter store.Filter) []*store.Interrupt {
 	open := tx.Inbox(filter)
 	for _, c := range tx.NotableCalls() {
 		if filter.Session = c.Child; c.Child != "" {
 			tx.In(c.Child, func() { open = append(open, Inbox(tx, filter)...) })
 		}
+	}
+	slices.SortFunc(open, func(a, b *store.Interrupt) int {
+		return cmp.Or(cmp.Compare(a.CreatedAt.UnixMicro(), b.CreatedAt.UnixMicro()), cmp.Compare(a.ID, b.ID))
+	})
+	if filter.Limit > 0 {
+		return open[:min(len(open), filter.Limit)]
 	}
 	return open
 }

@@ -58,6 +58,9 @@ func exchange(ctx context.Context, client *http.Client, r Request, scope *templa
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err // The URL may hold a secret.
 	}
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("the connection closed before an answer came: %w", err)
+	}
 	if err != nil {
 		return nil, scope.RedactError(err)
 	}
