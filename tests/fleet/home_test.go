@@ -173,25 +173,29 @@ func TestARecordedHomeFinishesItsSession(t *testing.T) {
 }
 
 func TestAHomeFromANewerVersionIsRefusedUntouched(t *testing.T) {
-	eachRecording(t, "home.zip", func(t *testing.T, files fs.FS) {
-		for _, newer := range []string{storeFile, temporalFile} {
-			h := restored(t, files, files)
-			// A home that has been used is in WAL mode, which a backup is not.
-			h.exec(storeFile, "PRAGMA journal_mode = WAL")
-			h.exec(temporalFile, "PRAGMA journal_mode = WAL")
-			h.exec(newer, "PRAGMA user_version = 1000")
-			digests := func() (sums [][sha256.Size]byte) {
-				for _, file := range []string{storeFile, temporalFile} {
-					sums = append(sums, sha256.Sum256([]byte(read(t, filepath.Join(h.dir, file)))))
-				}
-				return sums
+	t.Parallel()
+	current := newHome(t)
+	current.begin()
+	files := current.backUp()
+	for newer := range files {
+		h := restored(t, files, files)
+		h.exec(newer, "PRAGMA user_version = 1000")
+		digests := func() map[string][sha256.Size]byte {
+			sums := map[string][sha256.Size]byte{}
+			for file := range files {
+				sums[file] = sha256.Sum256([]byte(read(t, filepath.Join(h.dir, file))))
 			}
-			before := digests()
-			_, err := h.connect()
-			assert.ErrorContains(t, err, "has format 1000", newer)
-			assert.Equal(t, before, digests(), newer)
+			return sums
 		}
-	})
+		// A home that has been used is in WAL mode, which a backup is not.
+		for file := range files {
+			h.exec(file, "PRAGMA journal_mode = WAL")
+		}
+		before := digests()
+		_, err := h.connect()
+		assert.ErrorContains(t, err, "has format 1000", newer)
+		assert.Equal(t, before, digests(), newer)
+	}
 }
 
 func TestANewerPostgreSQLStoreIsRefused(t *testing.T) {

@@ -61,6 +61,20 @@ func TestATraceSpansRolloversAndSubAgents(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(byName["chat scripted"].Attributes), `{"type":"text","content":"all done"}`)
 }
 
+func TestAToolIsRenamedWhileItsApprovalWaits(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, refund, sayOK).Start()
+	id := r.Run("go").Pending[0].ID
+	old, renamed := r.Refund(), r.Refund()
+	old.Hidden, renamed.Name = true, "refund_order"
+	r.Restart(old, renamed)
+	assert.Equal(t, onceward.Done, r.Accept(approval.Approve(id)).Status)
+	assert.Len(t, r.Shop.Refunds(), 1)
+	offered := r.Model.Requests()[1].Tools
+	require.Len(t, offered, 1)
+	assert.Equal(t, renamed.Name, offered[0].Name)
+}
+
 func TestAProgramLinksOnlyWhatItImports(t *testing.T) {
 	t.Parallel()
 	heavy := map[string]string{
