@@ -28,7 +28,7 @@ func (a *age) UnmarshalText(text []byte) error {
 	if days, ok := strings.CutSuffix(string(text), "d"); ok {
 		var n uint64
 		n, err = strconv.ParseUint(days, 10, 16)
-		d = time.Duration(n) * 24 * time.Hour //nolint:gosec // It has 16 bits.
+		d = time.Duration(n) * 24 * time.Hour
 	}
 	if *a = age(d); err != nil || d <= 0 {
 		return errors.New("write a time such as 90d or 12h")

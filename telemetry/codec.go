@@ -116,11 +116,11 @@ func (s *codecServer) hasPass(r *http.Request) bool {
 }
 
 func (s *codecServer) login(w http.ResponseWriter, r *http.Request) {
-	if !s.isSecret(r.PostFormValue("secret")) { //nolint:gosec // MaxBytesHandler bounds the body.
+	if !s.isSecret(r.PostFormValue("secret")) {
 		page(w, http.StatusUnauthorized, "<p>That is not the secret.</p>"+loginForm)
 		return
 	}
-	cookie := &http.Cookie{ //nolint:gosec // It is Secure wherever there is TLS.
+	cookie := &http.Cookie{
 		Name: cookieName, Value: s.pass(time.Now().Add(signedIn).Unix()), Path: CodecPath, MaxAge: int(signedIn.Seconds()),
 		HttpOnly: true, SameSite: http.SameSiteStrictMode,
 	}

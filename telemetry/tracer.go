@@ -94,7 +94,7 @@ type digestKey struct{}
 func (ids) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
 	digest, ok := ctx.Value(digestKey{}).([sha256.Size]byte)
 	if !ok {
-		rand.Read(digest[:]) //nolint:errcheck // It never fails.
+		rand.Read(digest[:])
 	}
 	return trace.TraceID(digest[:16]), trace.SpanID(digest[16:24])
 }
