@@ -99,6 +99,7 @@ func (f *File) admitModel(s modelSettings) error {
 type adapter interface {
 	models.Model
 	models.Checker
+	Identity() (provider, name string)
 }
 
 func (s modelSettings) adapter(name, baseURL, key string) adapter {
@@ -130,6 +131,9 @@ func (s modelSettings) current() (adapter, error) {
 	}
 	return s.adapter(values[0], values[1], values[2]), nil
 }
+
+// Identity gives the name as it is written, so that no variable's value enters a trace.
+func (s modelSettings) Identity() (string, string) { return s.adapter(s.Name, "", "").Identity() }
 
 // Check implements models.Checker.
 func (s modelSettings) Check() error {

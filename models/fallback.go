@@ -48,6 +48,14 @@ func (c chain) Step(ctx context.Context, request Request) (Reply, error) {
 	return Reply{}, combine(failures)
 }
 
+// Identity is the primary's.
+func (c chain) Identity() (provider, name string) {
+	if primary, ok := c[0].(interface{ Identity() (string, string) }); ok {
+		return primary.Identity()
+	}
+	return "custom", ""
+}
+
 func combine(failures []*Error) *Error {
 	all := *failures[0]
 	for i, next := range failures[1:] {

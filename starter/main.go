@@ -44,6 +44,7 @@ configuration; 3 still waiting.`,
 		}},
 		{"Decisions", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.respondCommand(), a.restartCommand(), a.resolveCommand()}},
 		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.tokensCommand(), a.exportCommand(), a.verifyCommand()}},
+		{"Operations", []*cobra.Command{a.doctorCommand(), a.pruneCommand(), a.resealCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

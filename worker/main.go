@@ -25,6 +25,7 @@ type options struct {
 	drain time.Duration
 	queue string
 	json  bool
+	ops   operations
 	http  httpOptions
 }
 
@@ -52,6 +53,7 @@ it prints a link that signs you in once.`,
 	cmd.Flags().StringVar(&o.queue, "queue", "", "run only the tools that are routed to the queue with this `name`")
 	cmd.Flags().BoolVar(&o.json, "json", false, "print the ready line as JSON")
 	o.http.addFlags(cmd)
+	o.ops.addFlags(cmd)
 	_ = cmd.MarkFlagRequired("agent")
 	cli.Main(cmd)
 }
@@ -65,11 +67,15 @@ func (o options) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	client, err := onceward.Connect(ctx, onceward.Config{Embed: embedded.Start})
+	client, err := onceward.Connect(ctx, onceward.Config{Embed: embedded.Start, Logger: o.ops.logger()})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, client.Close()) }()
+	if err := o.ops.open(ctx, client); err != nil {
+		return err
+	}
+	defer o.ops.close()
 
 	var workers []*onceward.Worker
 	defer func() {
@@ -81,7 +87,7 @@ func (o options) run(ctx context.Context) (err error) {
 	}()
 	var names []string
 	for _, file := range files {
-		w, err := file.StartWorker(ctx, client, onceward.WorkerOptions{Drain: o.drain, Queue: o.queue})
+		w, err := file.StartWorker(ctx, client, o.ops.Instrument(file.Agent, onceward.WorkerOptions{Drain: o.drain, Queue: o.queue}))
 		if err != nil {
 			return err
 		}
@@ -97,6 +103,7 @@ func (o options) run(ctx context.Context) (err error) {
 		defer web.stop()
 	}
 
+	o.ops.serve()
 	o.announce(client, names, web)
 	select {
 	case <-ctx.Done():

@@ -45,6 +45,9 @@ const (
 	minReasoningTokens = 1024
 )
 
+// Identity names the provider and the model in traces.
+func (m Model) Identity() (string, string) { return "anthropic", m.Name }
+
 // Check implements models.Checker.
 func (m Model) Check() error {
 	_, err := m.endpoint()

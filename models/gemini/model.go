@@ -38,6 +38,9 @@ type Model struct {
 	Extra map[string]json.RawMessage
 }
 
+// Identity names the provider and the model in traces.
+func (m Model) Identity() (string, string) { return "gcp.gemini", m.Name }
+
 // Check implements models.Checker.
 func (m Model) Check() error {
 	_, err := m.endpoint()

@@ -38,6 +38,9 @@ type Model struct {
 	Extra map[string]json.RawMessage
 }
 
+// Identity names the provider and the model in traces.
+func (m Model) Identity() (string, string) { return "openai", m.Name }
+
 // Check implements models.Checker.
 func (m Model) Check() error {
 	_, err := provider.OpenAI.Endpoint(m.Name, m.BaseURL, m.APIKey)

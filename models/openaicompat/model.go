@@ -34,6 +34,9 @@ type Model struct {
 	Extra map[string]json.RawMessage
 }
 
+// Identity names the provider and the model in traces.
+func (m Model) Identity() (string, string) { return "openai-compatible", m.Name }
+
 // Check implements models.Checker.
 func (m Model) Check() error {
 	_, err := provider.Compatible.Endpoint(m.Name, m.BaseURL, m.APIKey)
