@@ -17,10 +17,15 @@ import (
 func (c *Client) Session(ctx context.Context, id string) (*Session, error) {
 	found := c.repair(ctx, id)
 	s, err := c.session(ctx, Cursor{Session: id}, true)
-	if err == nil && s.Status == Running {
+	if err == nil {
 		s.Paused = found.paused
 	}
 	return s, err
+}
+
+// At returns what Follow would if it did not wait: the session as of the cursor's turn.
+func (c *Client) At(ctx context.Context, cursor Cursor) (*Session, error) {
+	return c.session(ctx, cursor, false)
 }
 
 // Summary is the short form of Session. It reads only the store, and costs the same

@@ -139,6 +139,9 @@ func (a *app) showCommand() *cobra.Command {
 func (a *app) renderTimeline(s *onceward.Session) {
 	fmt.Fprintf(a.out, "%s\nAgent %s; %s; %d steps, %d tokens in and %d out, %.1fs of work\n",
 		heading(&s.Summary), s.Agent, standing(&s.Summary), s.Usage.Steps, s.Usage.Input, s.Usage.Output, s.Usage.Seconds)
+	if s.Paused != "" {
+		fmt.Fprintf(a.out, "Paused until a worker can take it: %s\n", line(s.Paused))
+	}
 	if s.ForkOf != "" {
 		fmt.Fprintf(a.out, "A fork of %s\n", s.ForkOf)
 	}

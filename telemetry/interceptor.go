@@ -88,7 +88,7 @@ func (t *Telemetry) endTurn(ctx context.Context, w work, status onceward.Status)
 	}
 	ctx, cancel := context.WithTimeout(onceward.WithTenant(ctx, w.tenant), patience)
 	defer cancel()
-	session, err := t.client.Session(ctx, w.session)
+	session, err := t.client.At(ctx, onceward.Cursor{Session: w.session, Turn: w.turn})
 	if err != nil {
 		t.logger.Warn("A turn's span could not be exported.", "session", w.session, "error", err)
 		return

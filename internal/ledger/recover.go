@@ -33,6 +33,18 @@ func (b *Book) rewind(head string) {
 	b.Session.Head = head
 }
 
+// doubtOpenWrites is for a store that lacks a part of the transcript that the workflow has
+// seen, because it was restored from a backup. Any write that was open then may have run since.
+func (b *Book) doubtOpenWrites() {
+	for _, c := range b.Tx.NotableCalls() {
+		if c.Effect.Writes() && c.Status == message.Pending {
+			c.Attempts = append(c.Attempts, store.Attempt{Worker: "a worker that is not on record", StartedAt: b.now})
+			c.Note = "The store is older than the session's history, and cannot say whether it ran."
+			b.stop(c, store.Cancelled, "")
+		}
+	}
+}
+
 // adopt takes back a call that the model has proposed again after a reset, in the
 // same place with the same arguments. A write keeps its outcome, or its votes.
 func adopt(earlier, proposed *store.Call) *store.Call {

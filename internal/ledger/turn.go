@@ -53,7 +53,10 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 		return turn, s.Plan, nil
 	}
 
-	if step.Head != s.Head {
+	behind := step.Head != s.Head && step.Head != "" && b.Tx.Entry(s, step.Head) == nil
+	if behind {
+		b.doubtOpenWrites()
+	} else if step.Head != s.Head {
 		b.rewind(step.Head)
 	}
 	if turn == nil || turn.Status != wire.Running || step.Number == 1 {
@@ -65,6 +68,9 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 	}
 	b.appendResults()
 	b.appendNotices(notable)
+	if behind {
+		b.appendNotice("A part of this conversation was lost when its records were restored from a backup. Writes may have been made in it: check before you make any.")
+	}
 	if step.Number == 1 && turn.Content != "" {
 		b.Tx.Append(s, turn.Content)
 	}

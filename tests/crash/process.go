@@ -48,7 +48,9 @@ func (f *fleet) runOnce(ctx context.Context, r role) error {
 	if r.Name == "server" && r.Store != "" {
 		host, port, _ := net.SplitHostPort(r.Temporal)
 		cmd = exec.CommandContext(ctx, "temporal", "server", "start-dev", "--headless", "--ip", host, "--port", port, //nolint:gosec // It is the harness's own address.
-			"--db-filename", filepath.Join(r.Home, "temporal.db"))
+			"--db-filename", filepath.Join(r.Home, "temporal.db"), "--sqlite-pragma", "journal_mode=wal",
+			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000", "--dynamic-config-value", "history.timerProcessorMaxPollRPS=1000",
+			"--dynamic-config-value", "matching.numTaskqueueReadPartitions=1", "--dynamic-config-value", "matching.numTaskqueueWritePartitions=1")
 	}
 	cmd.Env = append(os.Environ(), roleVariable+"="+string(jsonx.Must(r)))
 	if _, err := cmd.StdinPipe(); err != nil {

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,24 +30,18 @@ func TestRestoringFromBackups(t *testing.T) {
 		})
 		assert.Zero(t, h.refunds.Load())
 	})
-	t.Run("an older store has forgotten the write", func(t *testing.T) {
+	t.Run("an older store doubts the write", func(t *testing.T) {
 		h := restored(t, before, after)
 		h.open(func(c *onceward.Client) {
 			receipt, session := h.vote(c, "second")
 			assert.False(t, receipt.Accepted)
 			assert.Equal(t, []message.Status{message.Done, message.Pending}, rig.Statuses(session))
 
-			_, err := c.Send(h.ctx, onceward.Message{Session: "s1", Text: "thanks"})
-			require.NoError(t, err)
-			until(t, "the next turn stalls", func() bool {
-				return strings.Contains(lastFailures(h.ctx, t, c, session.WorkflowID), "has no transcript entry")
-			})
-
-			require.NoError(t, c.Temporal().TerminateWorkflow(h.ctx, session.WorkflowID, "", "the store was restored"))
-			session, err = c.Session(h.ctx, "s1")
-			require.NoError(t, err)
-			assert.Equal(t, []message.Status{message.Done, message.NotRun}, rig.Statuses(session))
-			assert.Equal(t, onceward.Done, h.say(c, "hello").Status)
+			session = h.say(c, "thanks")
+			assert.Equal(t, onceward.Done, session.Status)
+			assert.Equal(t, []message.Status{message.Done, message.Unknown}, rig.Statuses(session))
+			require.Len(t, session.Pending, 1)
+			assert.Contains(t, session.Pending[0].Note, "older than the session's history")
 		})
 		assert.Zero(t, h.refunds.Load())
 	})
