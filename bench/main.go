@@ -56,6 +56,10 @@ func main() {
 		*only, rounds = "throughput", 1
 	}
 	err := profiled(*profile, func() error {
+		// It measures the embedded default, and must not fill the user's own server or store.
+		if err := errors.Join(cli.Unset("TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "ONCEWARD_STORE", "ONCEWARD_KEY"), os.Setenv("TEMPORAL_CONFIG_FILE", os.DevNull)); err != nil {
+			return err
+		}
 		if *worker != "" {
 			return serve(*worker)
 		}

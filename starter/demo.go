@@ -94,8 +94,8 @@ func (d *demo) run(ctx context.Context) error {
 	if err := os.WriteFile(path, []byte(d.agentFile(listener.Addr().String())), 0o600); err != nil {
 		return err
 	}
-	// The demo's home is new, so no key of the user's own is trusted in it.
-	if err := os.Unsetenv("ONCEWARD_KEY"); err != nil {
+	// The demo keeps out of the user's own store, and none of their keys is trusted in its own.
+	if err := cli.Unset("ONCEWARD_STORE", "ONCEWARD_KEY"); err != nil {
 		return err
 	}
 	return d.connect(ctx, func() error { return d.play(ctx, path) })

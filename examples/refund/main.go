@@ -90,6 +90,10 @@ func main() {
 }
 
 func run(ctx context.Context) error {
+	// The example keeps its session and its key out of your own store.
+	if err := os.Unsetenv("ONCEWARD_STORE"); err != nil {
+		return err
+	}
 	home, err := os.MkdirTemp("", "onceward-example-")
 	if err != nil {
 		return err

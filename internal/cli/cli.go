@@ -73,3 +73,11 @@ func Main(root *cobra.Command) {
 // PrintJSON prints one JSON value on a line, with nothing in it that a terminal
 // would obey or hide.
 func PrintJSON(v any) { fmt.Println(text.Line(string(jsonx.Must(v)))) }
+
+// Unset removes environment variables, for this process and those that it starts.
+func Unset(names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, os.Unsetenv(name))
+	}
+	return err
+}

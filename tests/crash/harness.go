@@ -18,6 +18,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/cli"
 	"github.com/onceward/onceward/internal/pgtest"
 	"github.com/onceward/onceward/internal/shop"
 )
@@ -88,6 +89,9 @@ func run(ctx context.Context, o options) (result, error) {
 	h := &harness{
 		options: o, fleet: fleet{alive: map[int]child{}}, shop: shop.New(), sessions: map[string]*session{},
 		result: result{faults: map[string]int{}, outcomes: map[string]int{}, violations: map[string]int{}},
+	}
+	if err := cli.Unset("ONCEWARD_STORE", "ONCEWARD_KEY"); err != nil {
+		return h.result, err
 	}
 	home, err := os.MkdirTemp("", "onceward-crash-")
 	if err != nil {
