@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -54,7 +55,7 @@ func (c *Client) unreachable(err error) error {
 // new or was terminated, it starts one from what the store holds.
 func (c *Client) signal(ctx context.Context, s *store.Session, name string, payload any) error {
 	if s.Turns > 0 || s.Parent != "" {
-		err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", name, payload)
+		err := c.signalRunning(ctx, s, name, payload)
 		if !isNotFound(err) {
 			return c.unreachable(err)
 		}
@@ -87,6 +88,19 @@ func (c *Client) signal(ctx context.Context, s *store.Session, name string, payl
 		c.noAttributes.Store(true)
 	}
 	return c.unreachable(err)
+}
+
+// signalRunning signals a session's workflow. A flood can fill a run with signals before
+// a worker gets a turn. Temporal then refuses more, until the run has continued as new.
+func (c *Client) signalRunning(ctx context.Context, s *store.Session, name string, payload any) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", name, payload)
+		if refusal, ok := errors.AsType[*serviceerror.InvalidArgument](err); !ok || !strings.Contains(refusal.Message, "limit for signal events") {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(time.Minute))
+	return err
 }
 
 // deleteWorkflow has Temporal delete every run of a workflow, which it does shortly after.
@@ -187,7 +201,7 @@ func (c *Client) recheck(ctx context.Context, session string) error {
 		return err
 	}
 	for _, turn := range open {
-		if err := c.temporal.SignalWorkflow(ctx, workflowID(s), "", wire.SignalRecheck, wire.TurnRef{Turn: turn.ID}); err != nil && !isNotFound(err) {
+		if err := c.signalRunning(ctx, s, wire.SignalRecheck, wire.TurnRef{Turn: turn.ID}); err != nil && !isNotFound(err) {
 			return c.unreachable(err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
@@ -74,7 +75,7 @@ func TestAForgedWorkflowInputRunsNothing(t *testing.T) {
 
 func TestTwentyThousandJunkSignals(t *testing.T) {
 	// It is not parallel, and has its own server: it would starve the others.
-	r := rig.Shared(t, map[string]any{"frontend.rps": 10_000}).Rig(t, scripted.New(refund(1042, 5), say("ok"))).Start()
+	r := rig.Shared(t, map[string]any{"frontend.rps": 10_000}).Rig(t, scripted.New(refund(1042, 5), say("ok"), say("ok"))).Start()
 	s := r.Run("go")
 	id := s.Pending[0].ID
 	junk := []func(n int64) (string, any){
@@ -89,20 +90,42 @@ func TestTwentyThousandJunkSignals(t *testing.T) {
 		func(int64) (string, any) { return wire.SignalMessage, 7 },
 		func(int64) (string, any) { return "nonsense", strings.Repeat("x", 100) },
 	}
-	var sent atomic.Int64
-	var senders errgroup.Group
-	for range 16 {
-		senders.Go(func() error {
-			for n := sent.Add(1); n <= 20_000; n = sent.Add(1) {
-				name, payload := junk[n%int64(len(junk))](n)
-				if err := r.Client.Temporal().SignalWorkflow(r.Ctx, s.WorkflowID, "", name, payload); err != nil {
-					return err
+	// flood delivers 10,000 signals, which is all that Temporal takes in one run. Senders that
+	// never pause keep the worker from the workflow, so the run may well fill up.
+	flood := func() {
+		var sent atomic.Int64
+		var senders errgroup.Group
+		for range 16 {
+			senders.Go(func() error {
+				for n := sent.Add(1); n <= 10_000; n = sent.Add(1) {
+					name, payload := junk[n%int64(len(junk))](n)
+					if _, err := backoff.Retry(r.Ctx, func() (any, error) {
+						return nil, r.Client.Temporal().SignalWorkflow(r.Ctx, s.WorkflowID, "", name, payload)
+					}); err != nil {
+						return err
+					}
 				}
-			}
-			return nil
-		})
+				return nil
+			})
+		}
+		require.NoError(t, senders.Wait())
 	}
-	require.NoError(t, senders.Wait())
+	flood()
+	flood()
 	assert.Empty(t, refunded(r))
 	requireTurn(t, r.Accept(approval.Approve(id)), onceward.Done, done)
+
+	// With no worker the run is sure to fill up, and a message has to wait for the next one.
+	r.Stop()
+	for full := false; !full; {
+		full = r.Client.Temporal().SignalWorkflow(r.Ctx, s.WorkflowID, "", "nonsense", nil) != nil
+	}
+	var sender errgroup.Group
+	sender.Go(func() error {
+		_, err := r.Client.Send(r.Ctx, onceward.Message{Agent: r.Agent.Name, Session: s.ID, Text: "again"})
+		return err
+	})
+	r.Start()
+	require.NoError(t, sender.Wait())
+	assert.Equal(t, onceward.Done, r.Wait().Status)
 }

@@ -221,7 +221,7 @@ func TestAWorkerWithTheWrongStoreRefusesTheSession(t *testing.T) {
 	defer stranger.Close()
 	wrong, err := stranger.StartWorker(r.Ctx, r.Agent, onceward.WorkerOptions{})
 	require.NoError(t, err)
-	r.Until(func(*onceward.Session) bool { return len(r.Scheduled(wire.RunTool)) >= 2 })
+	r.Until(func(*onceward.Session) bool { return len(r.Scheduled(wire.Reconcile)) > 0 })
 	wrong.Stop()
 	var failures []string
 	for _, event := range r.History() {

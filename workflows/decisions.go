@@ -21,7 +21,7 @@ const (
 func (s *session) judge(ctx workflow.Context) {
 	for !s.retired {
 		deadline := s.deadline()
-		woken := func() bool { return s.retired || len(s.Decisions) > 0 || s.recheck || !s.deadline().Equal(deadline) }
+		woken := func() bool { return s.retired || len(s.Decisions) > 0 || s.Recheck || !s.deadline().Equal(deadline) }
 		if wait := deadline.Sub(workflow.Now(ctx)); deadline.IsZero() {
 			_ = workflow.Await(ctx, woken)
 		} else if wait > 0 && !woken() {
@@ -29,9 +29,11 @@ func (s *session) judge(ctx workflow.Context) {
 		}
 		// A cancel that came with a decision goes first, and so refuses it.
 		_ = workflow.Await(ctx, func() bool { return !signalled(ctx) && (s.Turn == nil || !s.Turn.Request.Cancelled || full(ctx)) })
+		// So does the end of the run, or a flood of decisions could put it off for good.
+		_ = workflow.Await(ctx, func() bool { return s.mayRetire == nil || !s.mayRetire() })
 
 		deadline = s.deadline()
-		if !s.retired && (len(s.Decisions) > 0 || s.recheck || !deadline.IsZero() && !deadline.After(workflow.Now(ctx))) {
+		if !s.retired && (len(s.Decisions) > 0 || s.Recheck || !deadline.IsZero() && !deadline.After(workflow.Now(ctx))) {
 			s.hear(ctx)
 		}
 	}
@@ -41,8 +43,8 @@ func (s *session) hear(ctx workflow.Context) {
 	s.judging = true
 	defer func() { s.judging = false }()
 
-	docket := wire.Docket{Session: s.Session, Calls: revisions(s.open()), Strays: s.strays}
-	s.recheck, s.strays = false, nil
+	docket := wire.Docket{Session: s.Session, Calls: revisions(s.open()), Strays: s.Strays}
+	s.Recheck, s.Strays = false, nil
 	for bytes := 0; len(s.Decisions) > 0 && len(docket.Decisions) < maxDocket && bytes < maxDocketBytes; s.Decisions = s.Decisions[1:] {
 		docket.Decisions = append(docket.Decisions, s.Decisions[0])
 		bytes += size(s.Decisions[0])

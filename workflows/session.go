@@ -35,9 +35,8 @@ type session struct {
 	// judging is set while the Judge activity runs, and retired once the run is
 	// about to end and must start no more.
 	judging, retired bool
-	// recheck and strays ask the judge to compare the workflow with the store.
-	recheck bool
-	strays  []string
+	// mayRetire is what a run that wants to end is waiting for, or nil.
+	mayRetire func() bool
 	// ended is how the last turn ended.
 	ended wire.Status
 }
@@ -152,9 +151,10 @@ func (s *session) rollOver(ctx workflow.Context) error {
 // given number of bytes of decisions is unjudged. The run must end without
 // blocking again, or a signal could be lost.
 func (s *session) retire(ctx workflow.Context, backlog int) {
-	_ = workflow.Await(ctx, func() bool {
+	s.mayRetire = func() bool {
 		return len(s.driving) == 0 && !s.judging && !signalled(ctx) && size(s.Decisions) <= backlog
-	})
+	}
+	_ = workflow.Await(ctx, s.mayRetire)
 	s.retired = true
 }
 

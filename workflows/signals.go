@@ -88,7 +88,7 @@ func (s *session) enqueue(ctx workflow.Context, r wire.Request) {
 			s.cancel(wire.TurnRef{})
 		}
 		s.Queue = append(s.Queue, r)
-		s.recheck = s.recheck || slices.ContainsFunc(s.open(), waits)
+		s.Recheck = s.Recheck || slices.ContainsFunc(s.open(), waits)
 	}
 }
 
@@ -125,8 +125,8 @@ func (s *session) beginClosing() {
 // compare has the judge look at the store, and end the named turn there if this
 // workflow does not know it.
 func (s *session) compare(ref wire.TurnRef) {
-	s.recheck = s.recheck || len(s.open()) > 0
-	if ref.Turn != "" && len(ref.Turn) <= wire.MaxExcerpt && s.request(ref.Turn) == nil && len(s.strays) < maxStrays {
-		s.recheck, s.strays = true, append(s.strays, ref.Turn)
+	s.Recheck = s.Recheck || len(s.open()) > 0
+	if ref.Turn != "" && len(ref.Turn) <= wire.MaxExcerpt && s.request(ref.Turn) == nil && len(s.Strays) < maxStrays {
+		s.Recheck, s.Strays = true, append(s.Strays, ref.Turn)
 	}
 }

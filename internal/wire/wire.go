@@ -116,7 +116,10 @@ type State struct {
 	// Unresolved holds the writes of ended turns whose outcome is unknown.
 	Unresolved []*Call    `json:"unresolved,omitempty"`
 	Decisions  []Received `json:"decisions,omitempty"`
-	Closing    bool       `json:"closing,omitempty"`
+	// Recheck and Strays ask the judge to compare the workflow with the store.
+	Recheck bool     `json:"recheck,omitempty"`
+	Strays  []string `json:"strays,omitempty"`
+	Closing bool     `json:"closing,omitempty"`
 	// Parent is set for a sub-agent, which closes after one turn and tells that workflow.
 	Parent string `json:"parent,omitempty"`
 }
