@@ -25,6 +25,13 @@ import (
 	"github.com/onceward/onceward/workflows"
 )
 
+// cachedSessions is how many workflows a process keeps in memory. Each takes about 90 KB,
+// and most only wait, so the SDK's 10,000 would hold a gigabyte to save a few replays.
+const cachedSessions = 1000
+
+// The SDK has one size for the whole process. Setting it this early lets a program set its own.
+func init() { worker.SetStickyWorkflowCacheSize(cachedSessions) }
+
 // WorkerOptions adjusts a Worker.
 type WorkerOptions struct {
 	// Drain is how long Stop waits for running writes before it cancels them with

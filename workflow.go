@@ -235,27 +235,39 @@ func (c *Client) sweep(ctx context.Context) error {
 	}
 	// Visibility lags, so the last minute is looked at again.
 	mark := time.Now().Add(-time.Minute)
-	query := fmt.Sprintf(`WorkflowType = %q AND ExecutionStatus IN ("Terminated", "Failed", "TimedOut", "Canceled")`, wire.Workflow)
-	if !since.IsZero() {
-		query += fmt.Sprintf(" AND CloseTime > %q", since.UTC().Format(time.RFC3339))
+	// A query for one status uses an index, where one for several reads every session that
+	// waits. The workflow itself never ends in the other three, so they can wait for the mark.
+	statuses, moves := []string{"Terminated"}, mark.Sub(since) >= time.Minute
+	if moves {
+		statuses = append(statuses, "Failed", "TimedOut", "Canceled")
 	}
-	err = c.eachRun(ctx, query, func(run *common.WorkflowExecution) error {
-		id := run.GetWorkflowId()
-		session, _ := url.PathUnescape(id[:max(strings.LastIndex(id, "@"), 0)])
-		_, err := c.inspect(ctx, session)
-		if err == nil {
-			err = c.recheck(ctx, session)
+	for _, status := range statuses {
+		query := fmt.Sprintf("WorkflowType = %q AND ExecutionStatus = %q", wire.Workflow, status)
+		if !since.IsZero() {
+			query += fmt.Sprintf(" AND CloseTime > %q", since.UTC().Format(time.RFC3339))
 		}
-		if errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) {
-			return nil
+		if err := c.eachRun(ctx, query, func(run *common.WorkflowExecution) error { return c.repairRun(ctx, run.GetWorkflowId()) }); err != nil {
+			return err
 		}
-		return err
-	})
-	if err != nil || mark.Sub(since) < time.Minute {
-		return err
+	}
+	if !moves {
+		return nil
 	}
 	return c.store.Update(ctx, "", func(tx *store.Tx) error {
 		tx.PutMark(sweepMark, mark)
 		return nil
 	})
+}
+
+// repairRun repairs the session of a workflow that has ended, if the store holds it.
+func (c *Client) repairRun(ctx context.Context, id string) error {
+	session, _ := url.PathUnescape(id[:max(strings.LastIndex(id, "@"), 0)])
+	_, err := c.inspect(ctx, session)
+	if err == nil {
+		err = c.recheck(ctx, session)
+	}
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
 }
