@@ -30,6 +30,9 @@ const (
 	// settleTime is how long Follow gives a workflow to finish what it has in hand,
 	// such as a decision sent during an outage, before it reports that it waits.
 	settleTime = 10 * time.Second
+	// handover is the same for a signal on its way between a session and its sub-agent,
+	// during which Temporal shows both as idle.
+	handover = time.Second
 )
 
 // Wait is Follow for all of a session's open turns, with no events.
@@ -181,6 +184,7 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 			found, err = f.inspect(glanceCtx, session)
 		}
 	}
+	delegated := f.sandbox == nil && slices.ContainsFunc(f.waiting, func(session string) bool { return session != f.at.Session })
 	switch {
 	case errors.Is(err, ErrConflict):
 		return 0, err
@@ -193,7 +197,7 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 			_ = f.recheck(glanceCtx, f.at.Session) // It is tried again.
 		}
 		return watchdog, nil
-	case (found.busy || due) && time.Since(f.since) < settleTime:
+	case (found.busy || due) && time.Since(f.since) < settleTime, delegated && time.Since(f.since) < handover:
 		return min(max(time.Since(f.since)/4, 5*time.Millisecond), 250*time.Millisecond), nil
 	}
 	return 0, nil

@@ -57,7 +57,9 @@ func TestAHistoryReplaysTheSameEveryTime(t *testing.T) {
 		r.Accept(approval.Approve(s.Calls[10+i].Interrupt))
 	}
 	assert.Equal(t, []int64{1, 2, 3, 4, 5}, refunded(r))
+	// The SDK's cache is shared by the process and keyed by run, so the replay needs a run of its own.
 	events := r.History()
+	events[0].GetWorkflowExecutionStartedEventAttributes().OriginalExecutionRunId = "replay"
 	for range 100 {
 		replay(t, &history.History{Events: events})
 	}
