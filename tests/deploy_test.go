@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
@@ -31,7 +32,8 @@ func replay(t *testing.T, h *history.History) {
 	t.Helper()
 	replayer := worker.NewWorkflowReplayer()
 	replayer.RegisterWorkflowWithOptions(workflows.Session, workflow.RegisterOptions{Name: wire.Workflow})
-	require.NoError(t, replayer.ReplayWorkflowHistory(log.NewStructuredLogger(rig.Logger()), h))
+	// The SDK writes upserted search attributes into the first event, so it gets a copy.
+	require.NoError(t, replayer.ReplayWorkflowHistory(log.NewStructuredLogger(rig.Logger()), proto.CloneOf(h)))
 }
 
 // rolling returns a rig on a server that asks for continue-as-new every few steps.
@@ -57,9 +59,11 @@ func TestAHistoryReplaysTheSameEveryTime(t *testing.T) {
 		r.Accept(approval.Approve(s.Calls[10+i].Interrupt))
 	}
 	assert.Equal(t, []int64{1, 2, 3, 4, 5}, refunded(r))
-	// The SDK's cache is shared by the process and keyed by run, so the replay needs a run of its own.
-	events := r.History()
-	events[0].GetWorkflowExecutionStartedEventAttributes().OriginalExecutionRunId = "replay"
+	var events []*history.HistoryEvent
+	r.Until(func(*onceward.Session) bool {
+		events = r.History()
+		return events[len(events)-1].GetUpsertWorkflowSearchAttributesEventAttributes() != nil
+	})
 	for range 100 {
 		replay(t, &history.History{Events: events})
 	}
