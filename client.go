@@ -92,6 +92,8 @@ type connection struct {
 	now      func() time.Time
 	sandbox  *sandbox.Env
 	keys     *seal.Keys
+	// history decodes payloads outside a task, where a missing key is an error like any other.
+	history converter.DataConverter
 	// noAttributes is set once the namespace has refused our search attributes.
 	noAttributes atomic.Bool
 }

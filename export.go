@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/audit"
+	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/ledger"
 	"github.com/onceward/onceward/message"
 	"github.com/onceward/onceward/store"
@@ -13,6 +14,7 @@ import (
 
 // Export returns a session's audit record, in order of time, sealed with the
 // client's key. It leaves out refused decisions that nobody known had signed.
+// With encryption keys the record is encrypted too, for [audit.Decrypt] to open.
 func (c *Client) Export(ctx context.Context, session string) (*audit.Export, error) {
 	if c.signer == nil {
 		return nil, errorf(ErrInvalid, `an export is sealed with your key, and you have none; make one with "starter keys new"`)
@@ -25,7 +27,9 @@ func (c *Client) Export(ctx context.Context, session string) (*audit.Export, err
 	var records []record
 	export, now := new(audit.Export), time.Now().UTC()
 	err := c.view(ctx, session, func(tx *store.Tx, s *store.Session) {
-		export.Add("session", audit.Header{Tenant: store.Tenant(ctx), Session: s.ID, Agent: s.Agent, Incarnation: s.Incarnation, ExportedAt: now})
+		export.Add("session", audit.Header{
+			Tenant: store.Tenant(ctx), Session: s.ID, Agent: s.Agent, Incarnation: s.Incarnation, Salt: s.Salt, ExportedAt: now,
+		})
 		for _, turn := range tx.Turns() {
 			at := turn.StartedAt
 			if at.IsZero() {
@@ -55,5 +59,11 @@ func (c *Client) Export(ctx context.Context, session string) (*audit.Export, err
 	for _, r := range records {
 		export.Add(r.kind, r.data)
 	}
-	return export, export.Sign(c.signer)
+	if err := export.Sign(c.signer); err != nil {
+		return nil, err
+	}
+	if c.keys != nil {
+		export = &audit.Export{Format: export.Format, Encrypted: c.keys.Seal(jsonx.Must(export))}
+	}
+	return export, nil
 }

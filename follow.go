@@ -51,7 +51,7 @@ func (c *Client) Follow(ctx context.Context, from Cursor, onEvent func(Event)) (
 	defer stop()
 	f := follower{Client: c, at: from, onEvent: onEvent}
 	for silent := false; ; {
-		summary, due, err := f.catchUp(ctx)
+		summary, due, err := f.advance(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -128,9 +128,9 @@ func (f *follower) deliver(events []*Event) {
 	}
 }
 
-// catchUp delivers new events, and returns the state that they lead to and whether
+// advance delivers new events, and returns the state that they lead to and whether
 // a worker still has something to do about what waits.
-func (f *follower) catchUp(ctx context.Context) (summary Summary, due bool, err error) {
+func (f *follower) advance(ctx context.Context) (summary Summary, due bool, err error) {
 	for more := true; more && err == nil; {
 		var events []*store.Event
 		last := f.at.After

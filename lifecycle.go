@@ -98,7 +98,7 @@ func (c *Client) Fork(ctx context.Context, f Fork) (*Summary, error) {
 				return
 			}
 			tx.PutSession(&store.Session{
-				ID: f.As, Agent: s.Agent, Host: s.Host, Incarnation: uuid.NewString(), Family: s.Family, ForkOf: s.ID, Source: s.Source,
+				ID: f.As, Agent: s.Agent, Host: s.Host, Incarnation: uuid.NewString(), Family: s.Family, Salt: s.Salt, ForkOf: s.ID, Source: s.Source,
 				CreatedAt: c.now().UTC(), Head: from.ID, Workspace: from.Workspace, Requesters: s.Requesters,
 			})
 		})

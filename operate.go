@@ -50,6 +50,7 @@ func (c *Client) Reseal(ctx context.Context) (int, error) { return c.store.Resea
 
 // encrypt makes Temporal's payloads and failure messages go through the keys.
 func (c *connection) encrypt() {
+	c.history = converter.NewCodecDataConverter(c.options.DataConverter, seal.Codec{Keys: c.keys})
 	c.options.DataConverter = converter.NewCodecDataConverter(c.options.DataConverter, seal.Codec{Keys: c.keys, Missing: func(missing seal.MissingKeyError) {
 		// For a payload that it cannot decode, the SDK drops the signal or fails the
 		// workflow. A panic only fails the task, which a worker with the key then takes.

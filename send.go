@@ -3,6 +3,7 @@ package onceward
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -217,7 +218,9 @@ func openSession(tx *store.Tx, m Message) (*store.Session, error) {
 		return nil, errorf(ErrInvalid, "%q is not an agent name", m.Agent)
 	case s == nil:
 		incarnation := uuid.NewString()
-		s = &store.Session{ID: m.Session, Agent: m.Agent, Host: m.Agent, Incarnation: incarnation, Family: incarnation, CreatedAt: time.Now().UTC()}
+		s = &store.Session{
+			ID: m.Session, Agent: m.Agent, Host: m.Agent, Incarnation: incarnation, Family: incarnation, Salt: rand.Text(), CreatedAt: time.Now().UTC(),
+		}
 	case m.Agent != "" && m.Agent != s.Agent:
 		return nil, errorf(ErrConflict, "session %q belongs to the agent %s, not to %s", s.ID, s.Agent, m.Agent)
 	}

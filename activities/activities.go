@@ -138,7 +138,10 @@ func (a *Activities) beginWrite() bool {
 
 // update applies a rule to the session's records.
 func (a *Activities) update(ctx context.Context, s wire.Session, rule func(*ledger.Book) error) error {
-	return a.transact(ctx, a.Store.Update, s, rule)
+	return a.transact(ctx, a.Store.Update, s, func(b *ledger.Book) error {
+		b.CatchUp(s.Seen)
+		return rule(b)
+	})
 }
 
 // view reads the session's records.

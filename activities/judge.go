@@ -39,8 +39,9 @@ func (a *Activities) judge(ctx context.Context, in wire.Docket) (wire.Updates, e
 			c := b.Call(key)
 			b.Expire(c, in.Through)
 			b.Collect(c)
-			// A deploy can move a deadline without a change to the call.
-			if c.Revision != in.Calls[key] || c.Interrupt != "" {
+			// A deploy can move a deadline without a change to the call, and a restored
+			// store can reach the same revision by another road.
+			if c.Revision != in.Calls[key] || c.Interrupt != "" || c.Status.Settled() {
 				updates[key] = b.Progress(c)
 			}
 		}

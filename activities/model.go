@@ -155,7 +155,7 @@ func (m *modelStep) ask(ctx context.Context, window compact.Window) (plan *wire.
 		return nil, err
 	}
 	track(&streamed, rest)
-	proposal := ledger.Propose(m.agent, m.Step.Step, reply)
+	proposal := ledger.Propose(m.agent, m.session, m.Step.Step, reply)
 	err = m.insist(m.stopping, func() error {
 		return m.resume(ctx, func(b *ledger.Book, turn *store.Turn) {
 			stream(b, rest)

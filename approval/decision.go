@@ -148,7 +148,7 @@ type RequestClaims struct {
 	Tenant      string `json:"tenant"`
 	Incarnation string `json:"incarnation"`
 	Request     string `json:"request"`
-	// Content is the SHA-256 digest of what was asked.
+	// Content is a SHA-256 digest of what was asked.
 	Content string  `json:"content"`
 	For     *Person `json:"for,omitempty"`
 }

@@ -3,7 +3,10 @@ package audit
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/jsonx"
@@ -17,9 +20,23 @@ const Format = 1
 // Export is a session's audit record: a hash chain, sealed by whoever exported it.
 type Export struct {
 	Format  int      `json:"format"`
-	Records []Record `json:"records"`
+	Records []Record `json:"records,omitempty"`
 	// Seal is a JWS of the last record's hash.
-	Seal string `json:"seal"`
+	Seal string `json:"seal,omitempty"`
+	// Encrypted stands in for Records and Seal if the store is encrypted. See [Decrypt].
+	Encrypted []byte `json:"encrypted,omitempty"`
+}
+
+func parse(raw []byte) (e Export, err error) {
+	if err := jsonv2.Unmarshal(raw, &e, jsonv2.RejectUnknownMembers(true)); err != nil {
+		return e, fmt.Errorf("it is not an export: %w", err)
+	}
+	readable := e.Encrypted == nil && len(e.Records) > 0 && e.Records[0].Type == "session"
+	encrypted := e.Encrypted != nil && e.Records == nil && e.Seal == ""
+	if e.Format != Format || !readable && !encrypted {
+		return e, fmt.Errorf("it is not an export of format %d", Format)
+	}
+	return e, nil
 }
 
 // Record is one link of the chain.
@@ -34,11 +51,13 @@ type Record struct {
 
 // Header is the first record.
 type Header struct {
-	Tenant      string    `json:"tenant"`
-	Session     string    `json:"session"`
-	Agent       string    `json:"agent"`
-	Incarnation string    `json:"incarnation"`
-	ExportedAt  time.Time `json:"exported_at"`
+	Tenant      string `json:"tenant"`
+	Session     string `json:"session"`
+	Agent       string `json:"agent"`
+	Incarnation string `json:"incarnation"`
+	// Salt is the session's: see store.Session.
+	Salt       string    `json:"salt,omitempty"`
+	ExportedAt time.Time `json:"exported_at"`
 }
 
 // Turn is who asked for what, and what the model answered.

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-
 	"github.com/onceward/onceward/approval"
 	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/ledger"
@@ -38,12 +36,12 @@ type Report struct {
 // Verify checks an export's chain and signatures against public keys that the
 // caller trusts. It uses no store and no network.
 func Verify(raw []byte, keys []approval.Key) (*Report, error) {
-	var e Export
-	if err := jsonv2.Unmarshal(raw, &e, jsonv2.RejectUnknownMembers(true)); err != nil {
-		return nil, fmt.Errorf("it is not an export: %w", err)
+	e, err := parse(raw)
+	if err != nil {
+		return nil, err
 	}
-	if e.Format != Format || len(e.Records) == 0 || e.Records[0].Type != "session" {
-		return nil, fmt.Errorf("it is not an export of format %d", Format)
+	if e.Encrypted != nil {
+		return nil, errors.New("it is encrypted; decrypt it first")
 	}
 	v := verifier{keys: keys, interrupts: map[string]*store.Interrupt{}, gated: map[string]time.Time{}, approvals: map[string]approval.Decision{}}
 	previous := ""
@@ -59,7 +57,7 @@ func Verify(raw []byte, keys []approval.Key) (*Report, error) {
 
 	// Each kind of record is checked against the kinds before it.
 	err = errors.Join(
-		each(e, "session", func(h *Header) error { v.Header = *h; return nil }),
+		each(e, "session", v.header),
 		each(e, "turn", v.turn),
 		each(e, "interrupt", v.interrupt),
 		each(e, "decision", v.decision),
@@ -105,6 +103,7 @@ func each[T any](e Export, kind string, check func(*T) error) error {
 type verifier struct {
 	Report
 	keys       []approval.Key
+	session    *store.Session
 	interrupts map[string]*store.Interrupt
 	// gated holds when approval was first asked for each call.
 	gated map[string]time.Time
@@ -150,7 +149,13 @@ func (v *verifier) signedBy(name, via string, speaksFor *approval.Person, purpos
 	return nil
 }
 
-func (v *verifier) session() *store.Session { return &store.Session{Incarnation: v.Incarnation} }
+func (v *verifier) header(h *Header) error {
+	v.session = &store.Session{Incarnation: h.Incarnation, Salt: h.Salt}
+	// A report may be shown to people who may not read the export.
+	h.Salt = ""
+	v.Header = *h
+	return nil
+}
 
 func (v *verifier) turn(t *Turn) error {
 	// A sub-agent's turn has its requester from the session that delegated to it.
@@ -159,10 +164,10 @@ func (v *verifier) turn(t *Turn) error {
 		return nil
 	}
 	v.Requests++
-	if t.Undo == nil && jsonx.Hash(jsonx.Must(t.Message)) != t.Content {
+	if t.Undo == nil && v.session.BlobID(jsonx.Must(t.Message)) != t.Content {
 		return errors.New("the message is not the one that was signed")
 	}
-	return v.signedBy(t.Requester, t.Via, t.For, approval.ForRequest, t.Signature, ledger.RequestClaims(v.Tenant, v.session(), &t.Turn))
+	return v.signedBy(t.Requester, t.Via, t.For, approval.ForRequest, t.Signature, ledger.RequestClaims(v.Tenant, v.session, &t.Turn))
 }
 
 func (v *verifier) interrupt(i *store.Interrupt) error {
@@ -186,7 +191,7 @@ func (v *verifier) decision(r *store.Receipt) error {
 		return nil
 	}
 	v.Decisions++
-	return v.signedBy(r.By, r.Via, r.Decision.For, approval.ForDecision, r.Decision.Signature, r.Decision.Claims(ledger.Subject(v.Tenant, v.session(), i)))
+	return v.signedBy(r.By, r.Via, r.Decision.For, approval.ForDecision, r.Decision.Signature, r.Decision.Claims(ledger.Subject(v.Tenant, v.session, i)))
 }
 
 func (v *verifier) call(c *Call) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/audit"
 	"github.com/onceward/onceward/internal/cli"
 	"github.com/onceward/onceward/internal/jsonx"
+	"github.com/onceward/onceward/internal/text"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -30,25 +31,64 @@ func (a *app) exportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var indented bytes.Buffer
-			if err := json.Indent(&indented, jsonx.Must(export), "", "  "); err != nil {
-				return err
-			}
-			if indented.WriteByte('\n'); path == "" {
-				_, err = indented.WriteTo(a.out)
-				return err
-			}
-			if err := maybe.WriteFile(path, indented.Bytes(), 0o600); err != nil {
-				return err
-			}
-			a.print(map[string]any{"file": path, "records": len(export.Records)}, func() {
-				fmt.Fprintf(a.out, "Wrote %d records to %s.\n", len(export.Records), line(path))
-			})
-			return nil
+			return a.writeExport(jsonx.Must(export), path, export.Encrypted != nil)
 		}),
 	}
-	cmd.Flags().StringVarP(&path, "output", "o", "", "the `file` to write (default: standard output)")
+	return outputFlag(cmd, &path)
+}
+
+func (a *app) decryptCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "decrypt FILE [--output FILE]",
+		Short: "Write a readable copy of an encrypted export, with ONCEWARD_ENCRYPTION_KEYS",
+		Args:  arguments("FILE"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			export, err := readExport(args[0])
+			if err != nil {
+				return err
+			}
+			return a.writeExport(export, path, false)
+		},
+	}
+	return outputFlag(cmd, &path)
+}
+
+func outputFlag(cmd *cobra.Command, path *string) *cobra.Command {
+	cmd.Flags().StringVarP(path, "output", "o", "", "the `file` to write (default: standard output)")
 	return cmd
+}
+
+func (a *app) writeExport(export []byte, path string, encrypted bool) error {
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, bytes.TrimSpace(export), "", "  "); err != nil {
+		return err
+	}
+	if indented.WriteByte('\n'); path == "" {
+		_, err := indented.WriteTo(a.out)
+		return err
+	}
+	if err := maybe.WriteFile(path, indented.Bytes(), 0o600); err != nil {
+		return err
+	}
+	a.print(map[string]any{"file": path, "encrypted": encrypted}, func() {
+		if fmt.Fprintf(a.out, "Wrote %s.\n", line(path)); encrypted {
+			fmt.Fprintf(a.out, "It is encrypted, as the store is. Read it with: starter decrypt %s\n", text.Shell(path))
+		}
+	})
+	return nil
+}
+
+// readExport reads an export, and decrypts it if need be.
+func readExport(path string) ([]byte, error) {
+	raw, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	if raw, err = audit.Decrypt(raw, os.Getenv("ONCEWARD_ENCRYPTION_KEYS")); err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", path, err)
+	}
+	return raw, nil
 }
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -64,7 +104,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			raw, err := readText(args[0])
+			raw, err := readExport(args[0])
 			if err != nil {
 				return err
 			}

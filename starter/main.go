@@ -43,7 +43,7 @@ configuration; 3 still waiting.`,
 			a.cancelCommand(), a.undoCommand(), a.forkCommand(), a.closeCommand(), a.deleteCommand(),
 		}},
 		{"Decisions", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.respondCommand(), a.restartCommand(), a.resolveCommand()}},
-		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.tokensCommand(), a.exportCommand(), a.verifyCommand()}},
+		{"Keys and audit", []*cobra.Command{a.keysCommand(), a.tokensCommand(), a.exportCommand(), a.verifyCommand(), a.decryptCommand()}},
 		{"Operations", []*cobra.Command{a.doctorCommand(), a.pruneCommand(), a.resealCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -58,6 +58,8 @@ func eventLine(e onceward.Event) string {
 		return fmt.Sprintf("  · %s saved %s", tool, line(e.Text))
 	case store.EventCompaction:
 		return "  · older messages were summarized for the model"
+	case store.EventRestored:
+		return "  ! the store was restored from a backup, and lacks a part of this session"
 	case store.EventRetry:
 		if tool == "" {
 			return "  ! the model call failed: " + line(e.Text)

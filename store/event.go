@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/tools"
@@ -9,7 +10,7 @@ import (
 
 // Event is one thing that happened in a session.
 type Event struct {
-	// Seq counts the session's events from one, without gaps.
+	// Seq counts the session's events from one. Only an EventRestored follows a gap.
 	Seq  int64     `json:"seq"`
 	Time time.Time `json:"time"`
 	Kind EventKind `json:"kind"`
@@ -61,23 +62,27 @@ const (
 	// EventInterrupt: an interrupt opened, with its kind in Text, or it has the
 	// resolution in Status.
 	EventInterrupt EventKind = "interrupt"
+	// EventRestored: the store was restored from a backup, and lacks what came after that.
+	EventRestored EventKind = "restored"
 )
 
 // LastEvent returns the Seq of the session's newest event, or zero.
 func (tx *Tx) LastEvent() int64 {
-	return tx.number(`SELECT COALESCE(MAX(seq), 0) FROM events WHERE tenant = $1 AND session = $2`, tx.session)
+	seq, known := tx.seq[tx.session]
+	if !known {
+		seq = tx.number(`SELECT COALESCE(MAX(seq), 0) FROM events WHERE tenant = $1 AND session = $2`, tx.session)
+		tx.seq[tx.session] = seq
+	}
+	return seq
 }
 
-// Emit adds an event, and sets its Seq.
+// Emit adds an event, with the next Seq unless it has a later one.
 func (tx *Tx) Emit(e Event) {
-	if tx.seq == nil {
-		tx.seq = map[string]int64{}
+	if !slices.Contains(tx.emitted, tx.topic()) {
+		tx.emitted = append(tx.emitted, tx.topic())
 	}
-	if tx.seq[tx.session] == 0 {
-		tx.seq[tx.session], tx.emitted = tx.LastEvent(), append(tx.emitted, tx.topic())
-	}
-	tx.seq[tx.session]++
-	e.Seq = tx.seq[tx.session]
+	e.Seq = max(e.Seq, tx.LastEvent()+1)
+	tx.seq[tx.session] = e.Seq
 	tx.exec(`INSERT INTO events (tenant, session, seq, doc) VALUES ($1, $2, $3, $4)`, tx.session, e.Seq, tx.encode(e))
 }
 

@@ -22,6 +22,9 @@ type Session struct {
 	ForkOf string `json:"fork_of,omitempty"`
 	// Family owns the transcript, which a session shares with its forks.
 	Family string `json:"family"`
+	// Salt is the family's secret, and goes into each ID that is a hash of content. IDs are
+	// not encrypted, and without it they would confirm a guess at a message or an amount.
+	Salt string `json:"salt,omitempty"`
 	// Source is where the client found the agent, such as an agent file.
 	Source    string    `json:"source,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
@@ -41,6 +44,8 @@ type Session struct {
 	// sender of any message whose signature did not hold.
 	Requesters []string `json:"requesters,omitempty"`
 
+	// Restored is set while the model is yet to be told that the store lost a part of the session.
+	Restored bool `json:"restored,omitempty"`
 	// Notifies is set if the agent had a webhook at the latest step.
 	Notifies bool `json:"notifies,omitempty"`
 
@@ -135,6 +140,9 @@ type Turn struct {
 	// the answers that did not.
 	Structured bool `json:"structured,omitempty"`
 	Misses     int  `json:"misses,omitempty"`
+
+	// Restored is set if the turn was open in a backup that the store was restored from.
+	Restored bool `json:"restored,omitempty"`
 
 	Spent Spent `json:"spent,omitzero"`
 	// Clock is the time up to which Spent counts. It stands still while any of the

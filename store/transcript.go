@@ -9,10 +9,13 @@ import (
 	"github.com/onceward/onceward/message"
 )
 
-// PutBlob stores a value as JSON, and returns the hash that it is found by.
+// BlobID is the hash by which the session finds a blob with this JSON.
+func (s *Session) BlobID(plain []byte) string { return jsonx.Hash([]byte(s.Salt), plain) }
+
+// PutBlob stores a value as JSON, and returns its BlobID.
 func (tx *Tx) PutBlob(s *Session, value any) string {
 	plain := tx.marshal(value)
-	id := jsonx.Hash(plain)
+	id := s.BlobID(plain)
 	tx.exec(`INSERT INTO blobs (tenant, family, id, owner, doc) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (tenant, family, id) DO UPDATE SET owner = excluded.owner WHERE blobs.owner <> excluded.owner`, s.Family, id, s.ID, tx.store.keys.Seal(plain))
 	return id

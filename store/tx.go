@@ -27,7 +27,7 @@ type Tx struct {
 	session string
 	writes  bool
 	err     error
-	// emitted lists the sessions that have new events, and seq the last Seq of each.
+	// emitted lists the sessions that have new events, and seq caches LastEvent.
 	emitted []topic
 	seq     map[string]int64
 }
@@ -37,7 +37,7 @@ func (s *Store) transact(ctx context.Context, begin func(context.Context, func(q
 		return err
 	}
 	// A transaction is short, and to interrupt one costs its connection.
-	tx := &Tx{ctx: context.WithoutCancel(ctx), store: s, tenant: Tenant(ctx), session: session}
+	tx := &Tx{ctx: context.WithoutCancel(ctx), store: s, tenant: Tenant(ctx), session: session, seq: map[string]int64{}}
 	var own error
 	err := begin(tx.ctx, func(q querier) error {
 		tx.sql = q

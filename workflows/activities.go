@@ -131,14 +131,14 @@ func (s *session) ask(ctx workflow.Context, calls []*wire.Call) {
 		}
 		began := revisions(calls)
 		updates, _ := insist[wire.Updates](ctx, routed(ctx, ledgerPolicy(summary), queue), wire.Ask, in)
-		apply(calls, began, updates)
+		s.apply(calls, began, updates)
 	}
 }
 
-func apply(calls []*wire.Call, began map[string]int, updates wire.Updates) {
+func (s *session) apply(calls []*wire.Call, began map[string]int, updates wire.Updates) {
 	for _, call := range calls {
 		if progress, ok := updates[call.Key]; ok {
-			take(call, began[call.Key], progress)
+			s.take(call, began[call.Key], progress)
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 			Summary: label(call), ScheduleToCloseTimeout: inlineTimeout, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 		})
 		if workflow.ExecuteLocalActivity(inline, wire.RunTool, in).Get(ctx, &progress) == nil {
-			take(call, began, progress)
+			s.take(call, began, progress)
 		}
 		return
 	}
@@ -165,7 +165,7 @@ func (s *session) runTool(ctx workflow.Context, call *wire.Call) {
 	progress, err := execute[wire.Progress](ctx, options, wire.RunTool, in)
 	switch {
 	case err == nil:
-		take(call, began, progress)
+		s.take(call, began, progress)
 	case isUnavailable(err):
 		// This waits for a worker that can take the session, with the cause on show.
 		s.reconcile(ctx, call, "")
@@ -180,6 +180,6 @@ func (s *session) reconcile(ctx workflow.Context, call *wire.Call, failure strin
 	in := wire.Attempt{Session: s.Session, Key: call.Key, Tool: call.Tool, Failure: failure}
 	options := routed(ctx, ledgerPolicy("Find the outcome of "+label(call)), call.Queue)
 	if progress, ok := insist[wire.Progress](ctx, options, wire.Reconcile, in); ok {
-		take(call, began, progress)
+		s.take(call, began, progress)
 	}
 }

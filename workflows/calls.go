@@ -90,7 +90,8 @@ func (s *session) due(ctx workflow.Context, call *wire.Call) bool {
 
 // take records the progress from an activity that began when the call was at the
 // given revision, unless another activity has brought a later one meanwhile.
-func take(call *wire.Call, began int, p wire.Progress) {
+func (s *session) take(call *wire.Call, began int, p wire.Progress) {
+	s.Session.Seen = max(s.Session.Seen, p.Seen)
 	if call.Revision == began || p.Revision >= call.Revision {
 		p.Input, p.Result = "", ""
 		call.Progress = p

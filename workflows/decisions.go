@@ -60,7 +60,7 @@ func (s *session) hear(ctx workflow.Context) {
 		summary = fmt.Sprintf("Judge %d decisions", n)
 	}
 	updates, _ := insist[wire.Updates](ctx, ledgerPolicy(summary), wire.Judge, docket)
-	apply(s.open(), docket.Calls, updates)
+	s.apply(s.open(), docket.Calls, updates)
 }
 
 // deadline is when the first open interrupt expires, or zero.

@@ -31,10 +31,13 @@ func Must(v any) json.RawMessage {
 	return raw
 }
 
-// Hash returns the SHA-256 of data, in hex.
-func Hash(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+// Hash returns the SHA-256 of the parts, one after another, in hex.
+func Hash(parts ...[]byte) string {
+	sum := sha256.New()
+	for _, part := range parts {
+		sum.Write(part)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // Digest hashes the JSON encoding of v. Raw JSON inside v has the same digest

@@ -38,7 +38,7 @@ type Book struct {
 }
 
 // Open finds the session in the transaction's store, and its agent among host and
-// its sub-agents. A client, which has no agent, passes nil and may only call Abort.
+// its sub-agents. A client, which has no agent, passes nil and may only call CatchUp and Abort.
 func Open(tx *store.Tx, ref wire.Session, host *catalog.Agent, now time.Time) (*Book, error) {
 	b := &Book{Tx: tx, Session: tx.Session(), tenant: ref.Tenant, now: now.UTC()}
 	if b.Session == nil || b.Session.Incarnation != ref.Incarnation || host != nil && b.Session.Host != host.Name {
@@ -68,7 +68,7 @@ func (b *Book) Call(key string) *store.Call {
 
 // Progress says what the workflow must do next for the call.
 func (b *Book) Progress(c *store.Call) wire.Progress {
-	p := wire.Progress{Revision: c.Revision, Status: c.Status, Result: text.Cut(c.Note, wire.MaxExcerpt)}
+	p := wire.Progress{Revision: c.Revision, Seen: b.Tx.LastEvent(), Status: c.Status, Result: text.Cut(c.Note, wire.MaxExcerpt)}
 	if tool := b.Agent.Tool(c.Tool); tool != nil {
 		p.Queue = tool.Queue
 	}

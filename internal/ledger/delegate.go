@@ -32,7 +32,8 @@ func (b *Book) delegate(c *store.Call, sub *catalog.Agent) {
 	parent := b.Session
 	child := &store.Session{
 		ID: store.ChildID(parent.ID, c.Key[:12]), Agent: sub.Name, Host: parent.Host, Parent: parent.ID, Source: parent.Source,
-		Incarnation: key(parent.Incarnation, c.Key), Family: parent.Family, Requesters: parent.Requesters, CreatedAt: b.now, Closing: true,
+		Incarnation: key(parent.Incarnation, c.Key), Family: parent.Family, Salt: parent.Salt,
+		Requesters: parent.Requesters, CreatedAt: b.now, Closing: true,
 	}
 	var in Task
 	_ = json.Unmarshal(c.Arguments, &in) // They were admitted.
@@ -103,6 +104,11 @@ func (b *Book) Collect(c *store.Call) {
 			c.Note = note
 			b.doubt(c)
 		}
+		return
+	}
+
+	if turn.Restored {
+		b.loseChild(c, note)
 		return
 	}
 

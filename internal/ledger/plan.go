@@ -30,14 +30,14 @@ type Proposal struct {
 }
 
 // Propose validates a reply. It needs no transaction.
-func Propose(agent *catalog.Agent, step wire.Step, reply models.Reply) Proposal {
+func Propose(agent *catalog.Agent, s *store.Session, step wire.Step, reply models.Reply) Proposal {
 	p := Proposal{reply: reply, message: message.Message{Role: message.Assistant}}
 	for _, part := range reply.Parts {
 		if part.Call != nil {
 			call := *part.Call
 			c := propose(agent, call, reply.Finish, len(p.calls))
 			c.Turn, c.Step = step.Request.ID, step.Number
-			c.Key = key(step.Session.Incarnation, c.Turn, c.Step, len(p.calls), c.Tool, c.Arguments)
+			c.Key = key(s.Incarnation+s.Salt, c.Turn, c.Step, len(p.calls), c.Tool, c.Arguments)
 			call.Key, call.Tool, call.Arguments = c.Key, c.Tool, c.Arguments
 			part.Call, p.calls = &call, append(p.calls, c)
 		}

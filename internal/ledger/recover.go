@@ -33,18 +33,6 @@ func (b *Book) rewind(head string) {
 	b.Session.Head = head
 }
 
-// doubtOpenWrites is for a store that lacks a part of the transcript that the workflow has
-// seen, because it was restored from a backup. Any write that was open then may have run since.
-func (b *Book) doubtOpenWrites() {
-	for _, c := range b.Tx.NotableCalls() {
-		if c.Effect.Writes() && c.Status == message.Pending {
-			c.Attempts = append(c.Attempts, store.Attempt{Worker: "a worker that is not on record", StartedAt: b.now})
-			c.Note = "The store is older than the session's history, and cannot say whether it ran."
-			b.stop(c, store.Cancelled, "")
-		}
-	}
-}
-
 // adopt takes back a call that the model has proposed again after a reset, in the
 // same place with the same arguments. A write keeps its outcome, or its votes.
 func adopt(earlier, proposed *store.Call) *store.Call {
@@ -75,7 +63,7 @@ func (b *Book) Abort(id, reason string) {
 			}
 		}
 		b.retract(turn.ID)
-		b.endTurn(turn, wire.Failed, reason)
+		b.drop(turn, wire.Failed, reason)
 		b.Session.Step, b.Session.Plan = "", nil
 		b.Tx.PutSession(b.Session)
 	}
@@ -96,7 +84,7 @@ func (b *Book) Close() *wire.Plan {
 func (b *Book) cancelQueued(reason string) {
 	for _, turn := range b.Tx.OpenTurns() {
 		if turn.Status == wire.Queued {
-			b.endTurn(turn, wire.Cancelled, reason)
+			b.drop(turn, wire.Cancelled, reason)
 		}
 	}
 }

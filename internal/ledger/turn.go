@@ -53,11 +53,14 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 		return turn, s.Plan, nil
 	}
 
-	behind := step.Head != s.Head && step.Head != "" && b.Tx.Entry(s, step.Head) == nil
-	if behind {
-		b.doubtOpenWrites()
-	} else if step.Head != s.Head {
+	switch {
+	case step.Head == s.Head:
+	case step.Head == "" || b.Tx.Entry(s, step.Head) != nil:
 		b.rewind(step.Head)
+	case !s.Restored:
+		// What was lost held no call, so CatchUp had nothing to go by.
+		b.restored(0)
+		turn = b.Tx.Turn(step.Request.ID)
 	}
 	if turn == nil || turn.Status != wire.Running || step.Number == 1 {
 		turn = b.startTurn(step, turn)
@@ -68,8 +71,9 @@ func (b *Book) Begin(step Step, stopped string) (*store.Turn, *wire.Plan, error)
 	}
 	b.appendResults()
 	b.appendNotices(notable)
-	if behind {
-		b.appendNotice("A part of this conversation was lost when its records were restored from a backup. Writes may have been made in it: check before you make any.")
+	if s.Restored {
+		s.Restored = false
+		b.appendNotice(lostNotice)
 	}
 	if step.Number == 1 && turn.Content != "" {
 		b.Tx.Append(s, turn.Content)
@@ -95,7 +99,7 @@ func (b *Book) Resume(step Step) (*store.Turn, *wire.Plan, error) {
 func (b *Book) startTurn(step Step, turn *store.Turn) *store.Turn {
 	for _, other := range b.Tx.OpenTurns() {
 		if other.Status == wire.Running && other.ID != step.Request.ID {
-			b.endTurn(other, wire.Failed, "the session's workflow was reset")
+			b.drop(other, wire.Failed, "the session's workflow was reset")
 		}
 	}
 	// A sub-agent's turn was admitted by the call that delegated to it.
@@ -105,7 +109,7 @@ func (b *Book) startTurn(step Step, turn *store.Turn) *store.Turn {
 	turn.Number, turn.Status, turn.Position, turn.StartedAt = step.Turn, wire.Running, 0, b.now
 	turn.Answer, turn.Error, turn.Retry, turn.EndedAt = "", "", nil, time.Time{}
 	turn.Clock, turn.Waits, turn.Misses, turn.Structured, turn.Snapshot = b.now, 0, 0, false, ""
-	turn.Spent = store.Spent{}
+	turn.Spent, turn.Restored = store.Spent{}, false
 	b.Session.Turns = max(b.Session.Turns, step.Turn)
 	b.Tx.PutTurn(turn)
 	b.Tx.Emit(store.Event{Time: b.now, Kind: store.EventTurn, Turn: turn.ID, Status: string(wire.Running)})

@@ -24,7 +24,8 @@ type Server struct {
 // find returns the folder of PostgreSQL's programs, which Debian keeps off the PATH.
 func find() (string, error) {
 	if path, err := exec.LookPath("pg_ctl"); err == nil {
-		return filepath.Dir(path), nil
+		path, err = filepath.EvalSymlinks(path)
+		return filepath.Dir(path), err
 	}
 	if paths, _ := filepath.Glob("/usr/lib/postgresql/*/bin/pg_ctl"); len(paths) > 0 {
 		return filepath.Dir(paths[len(paths)-1]), nil
@@ -79,9 +80,12 @@ func Start() (s *Server, err error) {
 	return s, nil
 }
 
+// Program returns the path of one of PostgreSQL's client programs, such as pg_dump.
+func (s *Server) Program(name string) string { return filepath.Join(s.bin, name) }
+
 // run runs one of PostgreSQL's programs, which refuse to run as root.
 func (s *Server) run(program string, args ...string) error {
-	argv := append([]string{filepath.Join(s.bin, program), "--pgdata", s.dir}, args...)
+	argv := append([]string{s.Program(program), "--pgdata", s.dir}, args...)
 	if os.Geteuid() == 0 {
 		argv = append([]string{"runuser", "-u", "nobody", "--"}, argv...)
 	}

@@ -82,6 +82,8 @@ type Session struct {
 	Tenant      string `json:"tenant"`
 	ID          string `json:"id"`
 	Incarnation string `json:"incarnation"`
+	// Seen is the highest Progress.Seen that the workflow has had.
+	Seen int64 `json:"seen,omitempty"`
 }
 
 // WorkflowID holds a part of the incarnation, so that sessions of one name in
@@ -224,9 +226,11 @@ const (
 // Progress is a call's place in the ledger.
 type Progress struct {
 	// Revision grows with each change, so that a stale Progress can be ignored.
-	Revision int            `json:"revision"`
-	Status   message.Status `json:"status"`
-	Next     Next           `json:"next,omitempty"`
+	Revision int `json:"revision"`
+	// Seen is how many events the session had by then. A store with fewer has been restored.
+	Seen   int64          `json:"seen,omitempty"`
+	Status message.Status `json:"status"`
+	Next   Next           `json:"next,omitempty"`
 	// After is the wait before Next. While waiting for a person, it is the time
 	// until the reconciler is asked again, and zero if it never is.
 	After     time.Duration `json:"after,omitempty"`

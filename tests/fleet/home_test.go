@@ -82,19 +82,25 @@ func (h *home) open(use func(*onceward.Client)) {
 	use(c)
 }
 
-// vote approves what waits, with a new key for the person.
-func (h *home) vote(c *onceward.Client, name string) (*onceward.Receipt, *onceward.Session) {
+// trust makes a new key for the person.
+func (h *home) trust(c *onceward.Client, name string) *approval.Signer {
 	signer, err := approval.NewSigner(approval.Person{Name: name})
 	require.NoError(h.t, err)
 	require.NoError(h.t, c.TrustKey(h.ctx, signer.Key()))
+	return signer
+}
+
+// vote approves what waits.
+func (h *home) vote(c *onceward.Client, name string) *onceward.Session {
 	pending, err := c.Pending(h.ctx, onceward.Filter{Session: "s1"})
 	require.NoError(h.t, err)
 	require.Len(h.t, pending, 1)
-	receipt, err := c.As(signer).Decide(h.ctx, approval.Approve(pending[0].ID))
+	receipt, err := c.As(h.trust(c, name)).Decide(h.ctx, approval.Approve(pending[0].ID))
 	require.NoError(h.t, err)
+	require.True(h.t, receipt.Accepted, receipt.Reason)
 	session, err := c.Wait(h.ctx, "s1")
 	require.NoError(h.t, err)
-	return receipt, session
+	return session
 }
 
 func (h *home) say(c *onceward.Client, text string) *onceward.Session {
@@ -107,13 +113,13 @@ func (h *home) say(c *onceward.Client, text string) *onceward.Session {
 func (h *home) begin() {
 	h.open(func(c *onceward.Client) {
 		h.say(c, "refund it")
-		_, session := h.vote(c, "first")
+		session := h.vote(c, "first")
 		require.Equal(h.t, onceward.Waiting, session.Status)
 	})
 }
 
 func (h *home) finish(c *onceward.Client) {
-	_, session := h.vote(c, "second")
+	session := h.vote(c, "second")
 	require.Equal(h.t, "refunded", session.Text)
 }
 

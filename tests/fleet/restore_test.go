@@ -1,12 +1,23 @@
 package fleet
 
 import (
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/serviceerror"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/internal/modelserver"
+	"github.com/onceward/onceward/internal/pgtest"
 	"github.com/onceward/onceward/internal/rig"
 	"github.com/onceward/onceward/message"
 )
@@ -31,23 +42,118 @@ func TestRestoringFromBackups(t *testing.T) {
 		assert.Zero(t, h.refunds.Load())
 	})
 	t.Run("an older store doubts the write", func(t *testing.T) {
-		h := restored(t, before, after)
+		h := restored(t, after, after)
 		h.open(func(c *onceward.Client) {
-			receipt, session := h.vote(c, "second")
-			assert.False(t, receipt.Accepted)
-			assert.Equal(t, []message.Status{message.Done, message.Pending}, rig.Statuses(session))
-
-			session = h.say(c, "thanks")
-			assert.Equal(t, onceward.Done, session.Status)
-			assert.Equal(t, []message.Status{message.Done, message.Unknown}, rig.Statuses(session))
-			require.Len(t, session.Pending, 1)
-			assert.Contains(t, session.Pending[0].Note, "older than the session's history")
+			cursor, err := c.CloseSession(h.ctx, "s1")
+			require.NoError(t, err)
+			session, err := c.Follow(h.ctx, cursor, nil)
+			require.NoError(t, err)
+			require.NoError(t, c.Temporal().GetWorkflow(h.ctx, session.WorkflowID, "").Get(h.ctx, nil))
 		})
-		assert.Zero(t, h.refunds.Load())
+		closed := h.backUp()
+
+		for name, first := range firstMoves {
+			for workflow, temporal := range map[string]fs.FS{"running": after, "closed": closed} {
+				t.Run(name+" with the workflow "+workflow, func(t *testing.T) {
+					h := restored(t, before, temporal)
+					h.open(func(c *onceward.Client) {
+						first(h, c)
+						session, err := c.Wait(h.ctx, "s1")
+						require.NoError(t, err)
+						requireDoubt(t, session)
+					})
+					assert.Zero(t, h.refunds.Load())
+				})
+			}
+		}
 	})
 	t.Run("with both older, the write can be approved again", func(t *testing.T) {
 		h := restored(t, before, before)
 		h.open(h.finish)
 		assert.EqualValues(t, 1, h.refunds.Load())
 	})
+}
+
+// firstMoves are the things that someone may do first to a session after a restore.
+var firstMoves = map[string]func(*home, *onceward.Client){
+	"looked at": func(h *home, c *onceward.Client) {
+		session, err := c.Session(h.ctx, "s1")
+		require.NoError(h.t, err)
+		requireDoubt(h.t, session)
+	},
+	"approved": func(h *home, c *onceward.Client) {
+		session, err := c.At(h.ctx, onceward.Cursor{Session: "s1"})
+		require.NoError(h.t, err)
+		receipt, err := c.As(h.trust(c, "second")).Decide(h.ctx, approval.Approve(session.Pending[0].ID))
+		require.NoError(h.t, err)
+		assert.False(h.t, receipt.Accepted)
+	},
+	"written to": func(h *home, c *onceward.Client) {
+		session := h.say(c, "thanks")
+		assert.Equal(h.t, onceward.Done, session.Status, session.Error)
+		assert.Contains(h.t, session.Turns[0].Error, "restored from a backup")
+		transcript, err := c.Transcript(h.ctx, "s1")
+		require.NoError(h.t, err)
+		assert.True(h.t, slices.ContainsFunc(transcript, func(m message.Message) bool { return strings.Contains(m.Text(), "restored from a backup") }))
+	},
+	"cancelled": func(h *home, c *onceward.Client) {
+		_, err := c.Cancel(h.ctx, "s1")
+		require.NoError(h.t, err)
+	},
+	"closed": func(h *home, c *onceward.Client) {
+		_, err := c.CloseSession(h.ctx, "s1")
+		require.NoError(h.t, err)
+	},
+	"terminated": func(h *home, c *onceward.Client) {
+		summary, err := c.Summary(h.ctx, "s1")
+		require.NoError(h.t, err)
+		err = c.Temporal().TerminateWorkflow(h.ctx, summary.WorkflowID, "", "restored")
+		if _, ended := errors.AsType[*serviceerror.NotFound](err); !ended {
+			require.NoError(h.t, err)
+		}
+	},
+}
+
+func requireDoubt(t *testing.T, session *onceward.Session) {
+	t.Helper()
+	require.Equal(t, []message.Status{message.Done, message.Unknown}, rig.Statuses(session))
+	require.Len(t, session.Pending, 1)
+	assert.Contains(t, session.Pending[0].Note, "older than the session's history")
+}
+
+// Here the transcript has not moved since the backup, so only the ledger is behind.
+func TestRestoringPostgreSQLFromBeforeAWriteOfTheOpenStep(t *testing.T) {
+	s := newSite(t)
+	postgres := pgtest.New(t)
+	s.env["ONCEWARD_STORE"] = postgres.URL
+	s.connect()
+	worker := s.worker()
+	s.send("s1", "refund 1042")
+	s.wait("s1", onceward.Waiting)
+	s.run(0, postgres.Program("pg_dump"), "--format", "custom", "--file", "onceward.dump", postgres.URL)
+
+	var down atomic.Bool
+	down.Store(true)
+	s.model.Intercept(func(_ int, w http.ResponseWriter, _ *http.Request) bool {
+		if down.Load() {
+			modelserver.Fail(w, http.StatusServiceUnavailable, "error", "overloaded")
+			return true
+		}
+		return false
+	})
+	s.approve("s1")
+	until(t, "the model is asked about the refund", func() bool { return len(s.model.Requests()) > 2 })
+	worker.stop(os.Interrupt)
+	s.run(0, postgres.Program("pg_restore"), "--clean", "--single-transaction", "--dbname", postgres.URL, "onceward.dump")
+	down.Store(false)
+
+	s.connect()
+	s.worker()
+	until(t, "the reconciler finds the refund", func() bool {
+		session, err := s.client.Session(s.ctx, "s1")
+		require.NoError(t, err)
+		require.NotEqual(t, message.NotRun, session.Calls[1].Status)
+		return session.Calls[1].Status == message.Done && session.Calls[1].SettledBy == "reconciler"
+	})
+	assert.Len(t, s.shop.Refunds(), 1)
 }

@@ -2,7 +2,10 @@ package fleet
 
 import (
 	"bytes"
+	"database/sql"
 	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -22,7 +25,10 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/approval"
+	"github.com/onceward/onceward/audit"
+	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/modelserver"
+	"github.com/onceward/onceward/message"
 )
 
 // The canaries. None is a real credential.
@@ -119,17 +125,19 @@ func TestCanariesStayWhereTheyWerePlanted(t *testing.T) {
 				labels = append(labels, event.GetUserMetadata(), event.GetUpsertWorkflowSearchAttributesEventAttributes())
 			}
 			_, spans := traces.received()
+			var export audit.Export
+			exported := s.run(0, "starter", "export", "s1", "--key", "lead")
+			require.NoError(t, json.Unmarshal([]byte(exported), &export))
 			places := map[string]string{
-				"history": encode(t, events), "store": s.files(s.env["ONCEWARD_HOME"]), "export": s.run(0, "starter", "export", "s1", "--key", "lead"),
+				"history": encode(t, events), "store": s.files(s.env["ONCEWARD_HOME"]), "export": exported + string(export.Encrypted),
 				"log": worker.log(), "traces": spans, "metrics": metrics, "summaries and search attributes": encode(t, labels...),
 			}
-			// An export is the record for whoever holds the keys, so it has the messages.
-			readable := []string{"export"}
+			var readable []string
 			if keys == "" {
-				readable = append(readable, "history", "store")
+				readable = []string{"history", "store", "export"}
 			}
 			for place, content := range places {
-				assert.True(t, strings.Contains(content, s.agent), "%s was not captured", place)
+				assert.True(t, strings.Contains(content, s.agent) || place == "export", "%s was not captured", place)
 				for _, secret := range []string{modelKey, shopToken, encryptionKey('a')} {
 					assert.False(t, strings.Contains(content, secret), "%s holds %s", place, secret)
 				}
@@ -137,6 +145,75 @@ func TestCanariesStayWhereTheyWerePlanted(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnEncryptedExportOpensOnlyWithItsKey(t *testing.T) {
+	const variable = "ONCEWARD_ENCRYPTION_KEYS"
+	s := newSite(t)
+	s.env[variable] = encryptionKey('a')
+	s.connect()
+	s.worker()
+	s.send("s1", privateText+": refund 1042")
+	s.approve("s1")
+	s.wait("s1", onceward.Done)
+	s.write("keys.json", s.run(0, "starter", "keys", "list", "--json"))
+	assert.Contains(t, s.run(0, "starter", "export", "s1", "--key", "lead", "--output", "s1.json"), "starter decrypt s1.json")
+	verify := func(code int, file string) string {
+		return s.run(code, "starter", "verify", file, "--keys", "keys.json")
+	}
+
+	s.env[variable] = encryptionKey('b') + "," + encryptionKey('a')
+	report := verify(0, "s1.json")
+	assert.Contains(t, report, "1 signed requests, 1 signed decisions")
+	s.run(0, "starter", "decrypt", "s1.json", "--output", "plain.json")
+	assert.Contains(t, read(t, filepath.Join(s.dir, "plain.json")), privateText)
+
+	var export audit.Export
+	require.NoError(t, json.Unmarshal([]byte(read(t, filepath.Join(s.dir, "s1.json"))), &export))
+	for _, at := range []int{0, 20, len(export.Encrypted) / 2} {
+		export.Encrypted[at]++
+		assert.Contains(t, verify(1, s.write("changed.json", string(jsonx.Must(export)))), "changed since it was encrypted")
+		export.Encrypted[at]--
+	}
+
+	for _, keys := range []string{"", encryptionKey('b')} {
+		s.env[variable] = keys
+		assert.Contains(t, verify(1, "s1.json"), "which is not in "+variable)
+		assert.NotContains(t, s.run(1, "starter", "decrypt", "s1.json"), privateText)
+		assert.Equal(t, report, verify(0, "plain.json"), "an auditor needs no encryption key")
+	}
+}
+
+// A short message or an amount can be found from its plain hash, by trying them all.
+func TestAnEncryptedStoreConfirmsNoGuess(t *testing.T) {
+	s := newSite(t)
+	s.env["ONCEWARD_ENCRYPTION_KEYS"] = encryptionKey('a')
+	s.connect()
+	s.worker()
+	s.send("s1", "refund 1042")
+	session := s.wait("s1", onceward.Waiting)
+	db, err := sql.Open("sqlite", filepath.Join(s.env["ONCEWARD_HOME"], storeFile))
+	require.NoError(t, err)
+	defer db.Close()
+	var incarnation, blobs string
+	require.NoError(t, db.QueryRow(`SELECT family, group_concat(id) FROM blobs`).Scan(&incarnation, &blobs))
+
+	export, err := s.client.Export(s.ctx, "s1")
+	require.NoError(t, err)
+	plain, err := audit.Decrypt(jsonx.Must(export), encryptionKey('a'))
+	require.NoError(t, err)
+	var header audit.Header
+	require.NoError(t, errors.Join(json.Unmarshal(plain, export), json.Unmarshal(export.Records[0].Data, &header)))
+
+	refund := session.Calls[1]
+	for salt, confirmed := range map[string]bool{"": false, header.Salt: true} {
+		blob := jsonx.Hash([]byte(salt), jsonx.Must(message.New(message.User, "refund 1042")))
+		key := jsonx.Digest([]any{incarnation + salt, refund.Turn, 2, 0, refund.Tool, refund.Arguments})
+		assert.Equal(t, confirmed, strings.Contains(blobs, blob), "the message, with the salt %q", salt)
+		assert.Equal(t, confirmed, strings.HasPrefix(key, refund.Key), "the arguments, with the salt %q", salt)
+	}
+	assert.NotEmpty(t, header.Salt)
+	assert.NotContains(t, s.files(s.env["ONCEWARD_HOME"]), header.Salt)
 }
 
 func encode(t *testing.T, messages ...proto.Message) string {
