@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
@@ -131,6 +130,9 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 		return nil, errorf(ErrInvalid, "the store must be a postgres:// URL; leave ONCEWARD_STORE unset for SQLite")
 	}
 	if c.store, err = store.Open(ctx, cmp.Or(location, filepath.Join(c.home, "onceward.db")), c.keys); err != nil {
+		if location == "" {
+			err = blameHome(c.home, err)
+		}
 		return nil, err
 	}
 	if err := c.dial(ctx, config); err != nil {
@@ -140,21 +142,6 @@ func Connect(ctx context.Context, config Config) (_ *Client, err error) {
 		return nil, err
 	}
 	return c, nil
-}
-
-func makeHome(home string) (string, error) {
-	if home = cmp.Or(home, os.Getenv("ONCEWARD_HOME")); home == "" {
-		config, err := os.UserConfigDir()
-		if err != nil {
-			return "", fmt.Errorf("%w; set ONCEWARD_HOME", err)
-		}
-		home = filepath.Join(config, "onceward")
-	}
-	home, err := filepath.Abs(home)
-	if err != nil {
-		return "", err
-	}
-	return home, os.MkdirAll(home, 0o700)
 }
 
 func (c *connection) dial(ctx context.Context, config Config) (err error) {
@@ -171,7 +158,7 @@ func (c *connection) dial(ctx context.Context, config Config) (err error) {
 			return errorf(ErrInvalid, "a Temporal namespace or API key is configured without an address: set TEMPORAL_ADDRESS")
 		}
 		if c.host, err = config.Embed(ctx, c.home); err != nil {
-			return err
+			return blameHome(c.home, err)
 		}
 		c.options.HostPort = "passthrough:///embedded"
 		c.options.ConnectionOptions.DialOptions = append(slices.Clip(c.options.ConnectionOptions.DialOptions),

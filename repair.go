@@ -144,8 +144,8 @@ func (c *Client) recheck(ctx context.Context, session string) error {
 	return nil
 }
 
-// repair brings the store up to date with workflows that were terminated or
-// reset: one session's, or if session is empty all. Without Temporal the store
+// repair brings the store up to date with workflows that were terminated or reset: one
+// session's and its sub-agents', or if session is empty all. Without Temporal the store
 // is still worth reading, so a failure is only logged.
 func (c *Client) repair(ctx context.Context, session string) (found activity) {
 	ctx, cancel := context.WithTimeout(ctx, glance)
@@ -153,13 +153,24 @@ func (c *Client) repair(ctx context.Context, session string) (found activity) {
 	var err error
 	if session == "" {
 		err = c.sweep(ctx)
-	} else {
-		found, err = c.inspect(ctx, session)
+	} else if found, err = c.inspect(ctx, session); err == nil {
+		err = c.inspectChildren(ctx, session)
 	}
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		c.logger.Warn("What the store shows could not be checked against Temporal.", "error", err)
 	}
 	return found
+}
+
+func (c *Client) inspectChildren(ctx context.Context, session string) error {
+	calls, err := store.Read(ctx, c.store, session, (*store.Tx).NotableCalls)
+	for _, call := range calls {
+		if call.Child != "" && !call.Status.Settled() {
+			_, failure := c.inspect(ctx, call.Child)
+			err = errors.Join(err, failure, c.inspectChildren(ctx, call.Child))
+		}
+	}
+	return err
 }
 
 // sweep looks at the runs that have ended abnormally since the last sweep. A

@@ -40,12 +40,16 @@ func (c *Client) unreachable(err error) error {
 		return nil
 	}
 	server, _ := c.Addresses()
-	return fmt.Errorf("temporal at %s: %w", server, err)
+	if err = fmt.Errorf("temporal at %s: %w", server, err); c.Embedded() {
+		return blameHome(c.home, err)
+	}
+	return err
 }
 
 // signal delivers a signal. If the session has no running workflow, because it is
 // new or was terminated, it starts one from what the store holds.
 func (c *Client) signal(ctx context.Context, s *store.Session, name string, payload any) error {
+	var parent string
 	if s.Turns > 0 || s.Parent != "" {
 		err := c.signalRunning(ctx, s, name, payload)
 		if !isNotFound(err) {
@@ -55,7 +59,15 @@ func (c *Client) signal(ctx context.Context, s *store.Session, name string, payl
 		if _, err := c.inspect(ctx, s.ID); err != nil && (name != wire.SignalClose || !errors.Is(err, ErrConflict)) {
 			return err
 		}
-		if err := c.view(ctx, s.ID, func(_ *store.Tx, repaired *store.Session) { s = repaired }); err != nil {
+		err = c.view(ctx, s.ID, func(tx *store.Tx, repaired *store.Session) {
+			s = repaired
+			tx.In(s.Parent, func() {
+				if p := tx.Session(); p != nil {
+					parent = workflowID(p)
+				}
+			})
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -64,7 +76,7 @@ func (c *Client) signal(ctx context.Context, s *store.Session, name string, payl
 		ID: workflowID(s), TaskQueue: wire.TaskQueue(s.Host), WorkflowTaskTimeout: workflowTaskTimeout,
 		StaticSummary: fmt.Sprintf("A session of the agent `%s`", s.Agent),
 	}
-	state := wire.State{Session: reference(ctx, s), Head: s.Head, Turns: s.Turns, Closing: s.Closing}
+	state := wire.State{Session: reference(ctx, s), Head: s.Head, Turns: s.Turns, Closing: s.Closing, Parent: parent}
 	if !c.noAttributes.Load() {
 		options.TypedSearchAttributes = temporal.NewSearchAttributes(
 			temporal.NewSearchAttributeKeyKeyword(wire.AttributeAgent).ValueSet(s.Agent),

@@ -39,6 +39,8 @@ type home struct {
 	ctx     context.Context
 	dir     string
 	refunds atomic.Int64
+	// delegates makes a sub-agent do the work.
+	delegates bool
 }
 
 func newHome(t *testing.T) *home {
@@ -66,7 +68,7 @@ func (h *home) open(use func(*onceward.Client)) {
 	require.NoError(h.t, err)
 	defer func() { require.NoError(h.t, c.Close()) }()
 	type none = struct{}
-	w, err := c.StartWorker(h.ctx, &onceward.Agent{
+	agent := &onceward.Agent{
 		Name: "stored", Model: scripted.New(scripted.Call("find", "{}"), scripted.Call("refund", "{}"), scripted.Say("refunded"), sayOK),
 		Tools: []tools.Tool{
 			tools.New("find", "", tools.ReadOnly, func(context.Context, tools.Call, none) (tools.Result[string], error) {
@@ -76,7 +78,15 @@ func (h *home) open(use func(*onceward.Client)) {
 				return tools.Respond(h.refunds.Add(1)), nil
 			}).WithApproval(approval.Policy{Approvers: []string{"first", "second"}, Quorum: 2, Expires: approval.NoExpiry, ValidFor: 100 * 365 * 24 * time.Hour}),
 		},
-	}, onceward.WorkerOptions{})
+	}
+	if h.delegates {
+		agent.Name = "clerk"
+		agent = &onceward.Agent{
+			Name: "stored", Model: scripted.New(scripted.Call("clerk", `{"task":"refund it"}`), scripted.Say("refunded"), sayOK),
+			Tools: []tools.Tool{onceward.SubAgent{Agent: agent}},
+		}
+	}
+	w, err := c.StartWorker(h.ctx, agent, onceward.WorkerOptions{})
 	require.NoError(h.t, err)
 	defer w.Stop()
 	use(c)

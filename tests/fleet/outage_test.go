@@ -112,6 +112,39 @@ func TestAnOutageOfTheStorePausesTheWork(t *testing.T) {
 	}
 }
 
+func TestAFullDiskUnderTheEmbeddedTemporal(t *testing.T) {
+	s := newSite(t)
+	delete(s.env, "TEMPORAL_ADDRESS")
+	disk := fullDisk(s)
+	s.run(0, "starter", "keys", "new", "lead")
+	id := ask[onceward.Session](s, 3, "run", "--agent", "agent.yaml", "--session", "s1", "refund 1042").Pending[0].ID
+	approve := []string{"approve", id, "--key", "lead"}
+	const cause = "cannot be written to: no space left on device"
+
+	disk.begin(nil)
+	assert.Contains(t, s.run(1, "starter", approve...), cause, "with nothing running")
+	disk.end(nil)
+
+	worker := s.worker()
+	disk.begin(worker)
+	assert.Contains(t, s.run(1, "starter", append(approve, "--timeout", "2s")...), cause, "with the server up")
+	assert.Empty(t, s.shop.Refunds())
+	disk.end(worker)
+
+	// The disk fills again while the shop has the refund, so neither database can take its answer.
+	arrived, release := s.hold(http.MethodPost)
+	s.run(0, "starter", approve...)
+	arrived()
+	disk.begin(worker)
+	release()
+	until(t, "the worker reports it", func() bool { return strings.Contains(worker.log(), "A result could not be stored yet.") })
+	disk.end(worker)
+
+	done := ask[onceward.Session](s, 0, "wait", "s1")
+	assert.Equal(t, "I refunded 50.00 for order 1042. The reference is re_1.", done.Text)
+	assert.Len(t, s.shop.Refunds(), 1)
+}
+
 // lastFailures is what the Temporal UI shows for a workflow's pending activities.
 func lastFailures(ctx context.Context, t *testing.T, c *onceward.Client, workflowID string) (text string) {
 	described, err := c.Temporal().DescribeWorkflowExecution(ctx, workflowID, "")

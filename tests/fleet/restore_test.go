@@ -76,11 +76,7 @@ func TestRestoringFromBackups(t *testing.T) {
 
 // firstMoves are the things that someone may do first to a session after a restore.
 var firstMoves = map[string]func(*home, *onceward.Client){
-	"looked at": func(h *home, c *onceward.Client) {
-		session, err := c.Session(h.ctx, "s1")
-		require.NoError(h.t, err)
-		requireDoubt(h.t, session)
-	},
+	"looked at": func(h *home, c *onceward.Client) { requireDoubt(h.t, h.look(c)) },
 	"approved": func(h *home, c *onceward.Client) {
 		session, err := c.At(h.ctx, onceward.Cursor{Session: "s1"})
 		require.NoError(h.t, err)
@@ -119,6 +115,42 @@ func requireDoubt(t *testing.T, session *onceward.Session) {
 	require.Equal(t, []message.Status{message.Done, message.Unknown}, rig.Statuses(session))
 	require.Len(t, session.Pending, 1)
 	assert.Contains(t, session.Pending[0].Note, "older than the session's history")
+}
+
+func TestRestoringFromBeforeASubAgentsWrite(t *testing.T) {
+	t.Parallel()
+	h := newHome(t)
+	h.delegates = true
+	h.begin()
+	before := h.backUp()
+	h.open(h.finish)
+
+	h = restored(t, before, h.backUp())
+	h.delegates = true
+	h.open(func(c *onceward.Client) {
+		h.say(c, "is it done?")
+		// Each call that is in doubt comes to a person: the refund, and then the handing over.
+		for _, tool := range []string{"refund", "clerk"} {
+			var pending []onceward.Interrupt
+			until(t, tool+" is in doubt", func() bool {
+				pending = h.look(c).Pending
+				return len(pending) == 1 && pending[0].Kind == approval.KindUnknownOutcome
+			})
+			require.Equal(t, tool, pending[0].Tool)
+			assert.Equal(t, message.Unknown, h.look(c).Calls[0].Status)
+			receipt, err := c.As(h.trust(c, map[string]string{"refund": "first", "clerk": onceward.LocalUser()}[tool])).Decide(h.ctx, approval.Applied(pending[0].ID, nil))
+			require.NoError(t, err)
+			require.True(t, receipt.Accepted, receipt.Reason)
+		}
+		assert.Equal(t, message.Done, h.look(c).Calls[0].Status)
+	})
+	assert.Zero(t, h.refunds.Load())
+}
+
+func (h *home) look(c *onceward.Client) *onceward.Session {
+	session, err := c.Session(h.ctx, "s1")
+	require.NoError(h.t, err)
+	return session
 }
 
 // Here the transcript has not moved since the backup, so only the ledger is behind.
