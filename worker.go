@@ -91,13 +91,20 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 		w.register(c.sandbox.Registry)
 		return w, nil
 	}
+	var build string
+	if options.Guest {
+		// Without a name for the build the SDK hashes the whole program, which would be most of a command's time.
+		build = "guest"
+	}
 	w.temporal = worker.New(c.temporal, wire.ToolQueue(wire.TaskQueue(agent.Name), options.Queue), worker.Options{
-		DisableWorkflowWorker:            options.Queue != "",
-		Interceptors:                     options.Interceptors,
-		WorkerStopTimeout:                w.drain + 5*time.Second,
-		MaxHeartbeatThrottleInterval:     activities.HeartbeatInterval * 9 / 10,
-		StickyScheduleToStartTimeout:     time.Second,
-		MaxConcurrentWorkflowTaskPollers: 8,
+		BuildID:                      build, //nolint:staticcheck // It is only a label: the worker is not versioned.
+		DisableWorkflowWorker:        options.Queue != "",
+		Interceptors:                 options.Interceptors,
+		WorkerStopTimeout:            w.drain + 5*time.Second,
+		MaxHeartbeatThrottleInterval: activities.HeartbeatInterval * 9 / 10,
+		StickyScheduleToStartTimeout: time.Second,
+		// A task that finds no poller waiting costs Temporal a write, a read and a delete.
+		MaxConcurrentWorkflowTaskPollers: 32,
 		MaxConcurrentActivityTaskPollers: 4,
 		// The workflow never blocks. On a starved machine the default of a second
 		// would fail its tasks all the same.

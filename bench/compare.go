@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -104,6 +105,17 @@ func (b *bench) throughput() error {
 		b.report("history_ratio", sizes[0]/sizes[1])
 	}
 	return err
+}
+
+// uncompressed is throughput without the SDK's gzip, which costs the plain pattern's large payloads more.
+func (b *bench) uncompressed() (err error) {
+	raw := *b
+	options := &client.Options{ConnectionOptions: client.ConnectionOptions{GrpcCompression: &client.GrpcCompressionNone{}}}
+	if raw.client, err = connect(b.ctx, b.home, options); err != nil {
+		return err
+	}
+	_, err = raw.compare("uncompressed", standard, atOnce)
+	return errors.Join(err, raw.client.Close())
 }
 
 func (b *bench) short() error {

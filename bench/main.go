@@ -18,6 +18,8 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/sdk/client"
+
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/embedded"
 	"github.com/onceward/onceward/internal/cli"
@@ -30,7 +32,8 @@ type measure struct {
 }
 
 var measures = []measure{
-	{"throughput", (*bench).throughput}, {"single", (*bench).single}, {"short", (*bench).short}, {"writes", (*bench).writes},
+	{"throughput", (*bench).throughput}, {"uncompressed", (*bench).uncompressed},
+	{"single", (*bench).single}, {"short", (*bench).short}, {"writes", (*bench).writes},
 	{"decision", (*bench).decision}, {"stream", (*bench).stream}, {"cancel", (*bench).cancel},
 	{"long", (*bench).long}, {"waiting", (*bench).waiting}, {"scale", (*bench).scale},
 }
@@ -119,14 +122,14 @@ func (m measure) take(b *bench) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.home)
-	if b.client, err = connect(b.ctx, b.home); err != nil {
+	if b.client, err = connect(b.ctx, b.home, nil); err != nil {
 		return err
 	}
 	return errors.Join(m.run(b), b.client.Close())
 }
 
-func connect(ctx context.Context, home string) (*onceward.Client, error) {
-	return onceward.Connect(ctx, onceward.Config{Home: home, Embed: embedded.Start, Logger: slog.New(slog.DiscardHandler)})
+func connect(ctx context.Context, home string, temporal *client.Options) (*onceward.Client, error) {
+	return onceward.Connect(ctx, onceward.Config{Home: home, Temporal: temporal, Embed: embedded.Start, Logger: slog.New(slog.DiscardHandler)})
 }
 
 func timed(fn func() error) (time.Duration, error) {

@@ -74,7 +74,7 @@ type plain struct {
 
 func startPlain(ctx context.Context, temporal client.Client) (*plain, error) {
 	w := worker.New(temporal, plainQueue, worker.Options{
-		MaxConcurrentWorkflowTaskPollers: 8, MaxConcurrentActivityTaskPollers: 4, DeadlockDetectionTimeout: time.Minute,
+		MaxConcurrentWorkflowTaskPollers: 32, MaxConcurrentActivityTaskPollers: 4, DeadlockDetectionTimeout: time.Minute,
 	})
 	w.RegisterWorkflow(plainSession)
 	w.RegisterWorkflow(roundTrips)

@@ -25,7 +25,7 @@ import (
 
 // serve is the worker process. It ends with its standard input.
 func serve(home string) error {
-	client, err := connect(context.Background(), home)
+	client, err := connect(context.Background(), home, nil)
 	if err != nil {
 		return err
 	}

@@ -138,6 +138,10 @@ func settings(overrides map[string]any) dynamicconfig.StaticClient {
 		// At the default, no timer fires in less than a second.
 		dynamicconfig.TimerProcessorMaxTimeShift.Key():                   100 * time.Millisecond,
 		dynamicconfig.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 1000,
+		// All sessions share one shard. At the default, its connection idles while a write is being prepared.
+		dynamicconfig.ShardIOConcurrency.Key(): 4,
+		// This only counts the payloads in external storage, and walks every event to do so.
+		dynamicconfig.ExternalPayloadsEnabled.Key(): false,
 	}
 	for key, value := range overrides {
 		client[dynamicconfig.MakeKey(key)] = value

@@ -46,8 +46,10 @@ func TestTheStarterWorksThroughAWorkerThatIsKilled(t *testing.T) {
 		require.Equal(t, code, cmd.ProcessState.ExitCode(), "%v: %s", args, out)
 		return string(out)
 	}
+	oidc := newProvider(t, store.DefaultTenant)
 	startWorker := func(address string) (ready map[string]any, kill func()) {
-		cmd := command("home", "worker", "--agent", "agent.yaml", "--http", address, "--json")
+		cmd := command("home", "worker", "--agent", "agent.yaml", "--http", address, "--json",
+			"--oidc-issuer", oidc.URL, "--oidc-client", "inbox", "--oidc-users", "group:finance", "--oidc-name-claim", "sub")
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
@@ -87,6 +89,12 @@ func TestTheStarterWorksThroughAWorkerThatIsKilled(t *testing.T) {
 	assert.Contains(t, far(0, "wait", "s1"), "I refunded 50.00")
 	assert.Len(t, counter.Refunds(), 1)
 	assert.NoDirExists(t, filepath.Join(dir, "nowhere"))
+
+	signedIn := func(code int, changes claims) string {
+		return starter("nowhere", code, "run", "--server", url, "--token", oidc.token(changes), "Refund order 1043")
+	}
+	assert.Equal(t, "erin", decode[onceward.Session](t, signedIn(3, claims{"sub": "erin"})).Pending[0].Requester)
+	signedIn(1, claims{"groups": "sales"})
 
 	starter("home", 0, "tokens", "revoke", token.ID)
 	assert.Contains(t, far(1, "list"), "revoked")

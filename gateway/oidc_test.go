@@ -30,19 +30,27 @@ type claims = map[string]any
 // provider is an OIDC provider on loopback, at which erin is always signed in.
 type provider struct {
 	*httptest.Server
-	site *site
-	key  *rsa.PrivateKey
+	t      testing.TB
+	tenant string
+	key    *rsa.PrivateKey
 	// asked holds the query that each unused code was given for.
 	asked sync.Map
 }
 
 // withOIDC makes the site trust a new provider.
 func (s *site) withOIDC() *provider {
+	p := newProvider(s.T, store.Tenant(s.Ctx))
+	s.config.OIDC = &gateway.OIDC{Issuer: p.URL, ClientID: "inbox", TenantClaim: "org", Users: []string{"group:staff"}, Approvers: []string{"group:finance"}}
+	s.replace()
+	return p
+}
+
+func newProvider(t testing.TB, tenant string) *provider {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	require.NoError(s.T, err)
+	require.NoError(t, err)
 	mux := http.NewServeMux()
-	p := &provider{Server: httptest.NewServer(mux), site: s, key: key}
-	s.T.Cleanup(p.Close)
+	p := &provider{Server: httptest.NewServer(mux), t: t, tenant: tenant, key: key}
+	t.Cleanup(p.Close)
 	serve := func(pattern string, answer func(*http.Request) any) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
@@ -64,8 +72,6 @@ func (s *site) withOIDC() *provider {
 	mux.HandleFunc("/authorize", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.FormValue("redirect_uri")+"?code="+p.authorize(r.URL.Query())+"&state="+r.FormValue("state"), http.StatusFound)
 	})
-	s.config.OIDC = &gateway.OIDC{Issuer: p.URL, ClientID: "inbox", TenantClaim: "org", Users: []string{"group:staff"}, Approvers: []string{"group:finance"}}
-	s.replace()
 	return p
 }
 
@@ -78,14 +84,14 @@ func (p *provider) authorize(query url.Values) (code string) {
 // token returns erin's ID token, with some claims changed.
 func (p *provider) token(changes claims) string {
 	all := claims{
-		"iss": p.URL, "aud": "inbox", "sub": "1", "exp": time.Now().Add(time.Hour).Unix(), "org": store.Tenant(p.site.Ctx),
+		"iss": p.URL, "aud": "inbox", "sub": "1", "exp": time.Now().Add(time.Hour).Unix(), "org": p.tenant,
 		"email": "erin@example.com", "email_verified": true, "groups": []string{"finance", "not a name"},
 	}
 	maps.Copy(all, changes)
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: p.key}, nil)
-	assert.NoError(p.site.T, err)
+	assert.NoError(p.t, err)
 	token, err := jwt.Signed(signer).Claims(all).Serialize()
-	assert.NoError(p.site.T, err)
+	assert.NoError(p.t, err)
 	return token
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/onceward/onceward/internal/jsonx"
 )
@@ -123,13 +125,16 @@ func (tx *Tx) marshal(v any) []byte {
 	return plain
 }
 
+// decoding reads what encoding/json writes, in one pass where that takes two.
+var decoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
 // encode makes the content of a doc column, and decode reads it.
 func (tx *Tx) encode(v any) []byte { return tx.store.keys.Seal(tx.marshal(v)) }
 
 func (tx *Tx) decode(doc []byte, v any) {
 	plain, err := tx.store.keys.Open(doc)
 	if err == nil {
-		err = json.Unmarshal(plain, v)
+		err = jsonv2.Unmarshal(plain, v, decoding)
 	}
 	tx.fail(err)
 }

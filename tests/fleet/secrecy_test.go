@@ -28,6 +28,7 @@ import (
 	"github.com/onceward/onceward/audit"
 	"github.com/onceward/onceward/internal/jsonx"
 	"github.com/onceward/onceward/internal/modelserver"
+	"github.com/onceward/onceward/internal/pgtest"
 	"github.com/onceward/onceward/message"
 )
 
@@ -97,11 +98,19 @@ func (s *site) quoteEverything() (heard *sync.Map) {
 
 func TestCanariesStayWhereTheyWerePlanted(t *testing.T) {
 	t.Parallel()
-	for name, keys := range map[string]string{"plain": "", "encrypted": encryptionKey('a')} {
+	for name, keys := range map[string]string{
+		"plain": "", "encrypted": encryptionKey('a'), "plain on PostgreSQL": "", "encrypted on PostgreSQL": encryptionKey('a'),
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.env["MODEL_KEY"], s.env["SHOP_TOKEN"], s.env["ONCEWARD_ENCRYPTION_KEYS"] = modelKey, shopToken, keys
 			s.edit("name: scripted,", `name: scripted, api_key: "${MODEL_KEY}",`, "http: {", `http: {headers: {Authorization: "Bearer ${SHOP_TOKEN}"}, `)
+			stored := func() string { return s.files(s.env["ONCEWARD_HOME"]) }
+			if strings.HasSuffix(name, "PostgreSQL") {
+				postgres := pgtest.New(t)
+				s.env["ONCEWARD_STORE"], s.env["PGOPTIONS"] = postgres.URL, "-c bytea_output=escape"
+				stored = func() string { return s.run(0, postgres.Program("pg_dump"), postgres.URL) }
+			}
 			traces, heard := s.collector("grpc"), s.quoteEverything()
 			s.connect()
 			worker := s.worker("--log-level", "debug", "--log-format", "json")
@@ -129,7 +138,7 @@ func TestCanariesStayWhereTheyWerePlanted(t *testing.T) {
 			exported := s.run(0, "starter", "export", "s1", "--key", "lead")
 			require.NoError(t, json.Unmarshal([]byte(exported), &export))
 			places := map[string]string{
-				"history": encode(t, events), "store": s.files(s.env["ONCEWARD_HOME"]), "export": exported + string(export.Encrypted),
+				"history": encode(t, events), "store": stored(), "export": exported + string(export.Encrypted),
 				"log": worker.log(), "traces": spans, "metrics": metrics, "summaries and search attributes": encode(t, labels...),
 			}
 			var readable []string
