@@ -80,9 +80,9 @@ type follower struct {
 	// waiting names the sessions, this one or its sub-agents', that have an open interrupt.
 	waiting []string
 	paused  string
-	// since is when the last event came, and rechecked when the workflow was last
-	// asked to compare itself with the store.
-	since, rechecked time.Time
+	// since is when the last event came, busy when a workflow was last seen at work, and
+	// rechecked when it was last asked to compare itself with the store.
+	since, busy, rechecked time.Time
 }
 
 // await waits for a change, and reports whether there was none within pause. While the turn
@@ -184,6 +184,9 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 			found, err = f.inspect(glanceCtx, session)
 		}
 	}
+	if found.busy || f.busy.Before(f.since) {
+		f.busy = time.Now()
+	}
 	delegated := f.sandbox == nil && slices.ContainsFunc(f.waiting, func(session string) bool { return session != f.at.Session })
 	switch {
 	case errors.Is(err, ErrConflict):
@@ -197,7 +200,7 @@ func (f *follower) patience(ctx context.Context, summary Summary, due, silent bo
 			_ = f.recheck(glanceCtx, f.at.Session) // It is tried again.
 		}
 		return watchdog, nil
-	case (found.busy || due) && time.Since(f.since) < settleTime, delegated && time.Since(f.since) < handover:
+	case (found.busy || due || delegated && time.Since(f.busy) < handover) && time.Since(f.since) < settleTime:
 		return min(max(time.Since(f.since)/4, 5*time.Millisecond), 250*time.Millisecond), nil
 	}
 	return 0, nil

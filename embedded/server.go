@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/temporal"
+	"google.golang.org/grpc"
 )
 
 const (
@@ -121,6 +123,10 @@ func newServer(database *config.SQL, ports []int, logger log.Logger, overrides m
 type panicOnFatal struct{ log.Logger }
 
 func (l panicOnFatal) Fatal(msg string, tags ...tag.Tag) {
+	// A service serves in a goroutine, which a short command can stop before it has begun.
+	if slices.ContainsFunc(tags, func(t tag.Tag) bool { return t.Value() == grpc.ErrServerStopped.Error() }) {
+		return
+	}
 	l.Error(msg, tags...)
 	panic("temporal: " + msg)
 }

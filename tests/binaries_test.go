@@ -89,8 +89,8 @@ func (d *desk) starter(code int, args ...string) (stdout, stderr string) {
 // asJSON runs the CLI with --json, which must print one value.
 func asJSON[T any](d *desk, code int, args ...string) (value T) {
 	d.t.Helper()
-	out, _ := d.starter(code, append(args, "--json")...)
-	require.NoError(d.t, json.Unmarshal([]byte(out), &value), out)
+	out, log := d.starter(code, append(args, "--json")...)
+	require.NoError(d.t, json.Unmarshal([]byte(out), &value), "starter %v\n%s%s", args, out, log)
 	return value
 }
 
