@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,6 +73,26 @@ func TestCancellingTheParentClosesTheSubAgentAndSaysWhatItDid(t *testing.T) {
 	assert.Empty(t, s.Pending)
 	requireRefused(t, r.Decide(approval.Approve(ask.ID)), "already cancelled")
 	assert.Regexp(t, `cancelled.*1001.* is done.*1002.* is not_run`, r.Run("well?").Text)
+}
+
+func TestACancelDoesNotWaitOutTheTimerOfASubAgentThatIsSlowToStop(t *testing.T) {
+	r := start(t, delegate, echo)
+	entered := make(chan struct{}, 1)
+	slow := tools.New("refund", "", tools.Irreversible, func(ctx context.Context, _ tools.Call, _ map[string]any) (tools.Result[string], error) {
+		entered <- struct{}{}
+		<-ctx.Done()
+		return tools.Respond("made just in time"), nil
+	}).WithApproval(approval.Policy{When: approval.Never()})
+	r.Start(onceward.SubAgent{Agent: &onceward.Agent{Name: "clerk", Model: scripted.New(refund(1001, 1)), Tools: []tools.Tool{slow}}}).Send("go")
+	receive(r, entered)
+	requireTurn(t, r.Follow(r.Client.Cancel(r.Ctx, r.Session)), onceward.Cancelled, done)
+
+	history := r.History()
+	for _, event := range history {
+		if fired := event.GetTimerFiredEventAttributes(); fired != nil {
+			assert.Less(t, history[fired.GetStartedEventId()-1].GetTimerStartedEventAttributes().GetStartToFireTimeout().AsDuration(), time.Minute)
+		}
+	}
 }
 
 func TestASubAgentsUnknownWriteHoldsTheNextDelegation(t *testing.T) {

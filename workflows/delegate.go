@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -8,6 +10,9 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/message"
 )
+
+// firstLook is how soon a cancelled turn first looks whether its sub-agent has stopped.
+const firstLook = 100 * time.Millisecond
 
 // delegate sees a call through that the ledger has handed to a sub-agent. The child
 // tells this workflow when it has ended, and its result is read from the store: a
@@ -24,7 +29,7 @@ func (s *session) delegate(turnCtx workflow.Context, call *wire.Call) {
 	id := call.Child.Session.WorkflowID()
 	startChild(ctx, call)
 
-	for stopped := false; call.Next == wire.NextDelegate && call.Child != nil && !full(ctx); {
+	for stopped, look := false, firstLook; call.Next == wire.NextDelegate && call.Child != nil && !full(ctx); {
 		cancelled := turnCtx.Err() != nil
 		if cancelled && call.Status == message.Unknown {
 			return
@@ -37,7 +42,13 @@ func (s *session) delegate(turnCtx workflow.Context, call *wire.Call) {
 		}
 		revision := call.Revision
 		moved := func() bool { return call.Revision != revision || cancelled != (turnCtx.Err() != nil) || full(ctx) }
-		if !sleep(ctx, call.After, "Wait for the sub-agent "+call.Tool, moved) {
+		wait := call.After
+		if cancelled {
+			// The judge hears nothing until a cancelled turn has ended, not even the child.
+			wait = min(wait, look)
+			look = wait * 3 / 2
+		}
+		if !sleep(ctx, wait, "Wait for the sub-agent "+call.Tool, moved) {
 			s.reconcile(ctx, call, "")
 		}
 	}
