@@ -97,7 +97,7 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 		build = "guest"
 	}
 	w.temporal = worker.New(c.temporal, wire.ToolQueue(wire.TaskQueue(agent.Name), options.Queue), worker.Options{
-		BuildID:                      build, //nolint:staticcheck // It is only a label: the worker is not versioned.
+		BuildID:                      build,
 		DisableWorkflowWorker:        options.Queue != "",
 		Interceptors:                 options.Interceptors,
 		WorkerStopTimeout:            w.drain + 5*time.Second,
