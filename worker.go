@@ -91,13 +91,7 @@ func (c *Client) StartWorker(ctx context.Context, agent *Agent, options WorkerOp
 		w.register(c.sandbox.Registry)
 		return w, nil
 	}
-	var build string
-	if options.Guest {
-		// Without a name for the build the SDK hashes the whole program, which would be most of a command's time.
-		build = "guest"
-	}
 	w.temporal = worker.New(c.temporal, wire.ToolQueue(wire.TaskQueue(agent.Name), options.Queue), worker.Options{
-		BuildID:                      build,
 		DisableWorkflowWorker:        options.Queue != "",
 		Interceptors:                 options.Interceptors,
 		WorkerStopTimeout:            w.drain + 5*time.Second,

@@ -5,12 +5,16 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/worker"
 	"golang.org/x/term"
 
 	"github.com/onceward/onceward/internal/cli"
 )
 
 func main() {
+	// Otherwise the SDK hashes the whole program when a worker starts, which is most of a command's time.
+	worker.SetBinaryChecksum("starter")
+
 	a := &app{out: os.Stdout, log: os.Stderr}
 	root := &cobra.Command{
 		Use:   "starter",
