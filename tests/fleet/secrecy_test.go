@@ -137,16 +137,19 @@ func TestCanariesStayWhereTheyWerePlanted(t *testing.T) {
 			var export audit.Export
 			exported := s.run(0, "starter", "export", "s1", "--key", "lead")
 			require.NoError(t, json.Unmarshal([]byte(exported), &export))
+			decrypted, err := audit.Decrypt([]byte(exported), keys)
+			require.NoError(t, err)
+			assert.Equal(t, keys == "", strings.Contains(exported+string(export.Encrypted), privateText), "whether the export holds the message")
 			places := map[string]string{
-				"history": encode(t, events), "store": stored(), "export": exported + string(export.Encrypted),
+				"history": encode(t, events), "store": stored(), "decrypted export": exported + string(decrypted),
 				"log": worker.log(), "traces": spans, "metrics": metrics, "summaries and search attributes": encode(t, labels...),
 			}
-			var readable []string
+			readable := []string{"decrypted export"}
 			if keys == "" {
-				readable = []string{"history", "store", "export"}
+				readable = append(readable, "history", "store")
 			}
 			for place, content := range places {
-				assert.True(t, strings.Contains(content, s.agent) || place == "export", "%s was not captured", place)
+				assert.True(t, strings.Contains(content, s.agent), "%s was not captured", place)
 				for _, secret := range []string{modelKey, shopToken, encryptionKey('a')} {
 					assert.False(t, strings.Contains(content, secret), "%s holds %s", place, secret)
 				}
